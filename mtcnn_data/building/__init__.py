@@ -1,0 +1,1 @@
+"""The one build: plan tasks, run them, stage their shards and publish."""

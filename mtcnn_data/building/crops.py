@@ -1,0 +1,191 @@
+"""Building crops: windows from a proposer, cut from each photo, labelled and packed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mtcnn_data import storage
+from mtcnn_data.building import plan
+from mtcnn_data.building.plan import Job, Made, Task
+from mtcnn_data.building.quotas import assign_roles, quotas
+from mtcnn_data.building.run import UNREADABLE, Built, Options, run
+from mtcnn_data.crops.picture import Picture
+from mtcnn_data.errors import BadPhoto, UserError
+from mtcnn_data.geometry import FACE, FLIPPED, IOU, KIND, KINDS, WINDOW_WIDTH
+from mtcnn_data.settings import CropSettings, Recipe
+from mtcnn_data.sources.discover import Sources
+from mtcnn_data.sources.photo import SPLITS, Skip
+from mtcnn_data.sources.source import Photos, read_sources
+from mtcnn_data.store import manifest, records
+from mtcnn_data.store.dataset import Count
+from mtcnn_data.store.manifest import Coded
+from mtcnn_data.windows.targets import targets
+
+TASK_ROWS = 8192
+PHOTO_COST = 4  # decoding a photo, in rows' worth of effort
+_LEAST_VISIBLE = 0.25
+
+
+class Scene(NamedTuple):
+    """What a proposer knows of a photo."""
+
+    picture: Picture
+    faces: np.ndarray
+    quotas: np.ndarray
+    role: str
+    seed: int
+
+
+# Gives labelled windows for each size, at most as many as the quotas.
+Proposer = Callable[[Scene, Sequence[int]], list[np.ndarray]]
+
+
+class RandomWindows:
+    def __init__(self, settings: CropSettings) -> None:
+        s = settings
+        self.rules = np.array([s.negative_iou, s.part_iou, s.positive_iou, s.rotation, s.mirror], np.float64)
+
+    def __call__(self, scene: Scene, sizes: Sequence[int]) -> list[np.ndarray]:
+        from mtcnn_data.windows.sample import sample  # only workers pay for importing Numba
+
+        picture = scene.picture
+        return [sample(scene.faces, scene.quotas, picture.width, picture.height, scene.seed, self.rules)] * len(sizes)
+
+
+class _Origin(NamedTuple):
+    name: str
+    role: str
+    upright: bool
+
+
+@dataclass
+class CropMaker:
+    propose: Proposer
+    origins: list[_Origin]
+    seed: int
+
+    def __call__(self, task: Task, prefixes: dict[int, str]) -> Iterator[Made]:
+        photos, sizes = task.photos, list(prefixes)
+        pixels = [np.empty((task.units[:, 1:].sum(), size, size, 3), np.uint8) for size in sizes]
+        windows = [np.empty((len(crops), WINDOW_WIDTH)) for crops in pixels]
+        filled, ends = [0] * len(sizes), []
+        shapes, skipped = np.zeros((len(photos), 2), np.int32), []
+        faces, units = np.append(photos.first, len(photos.faces)).tolist(), task.bounds.tolist()
+        files = storage.read_ahead(photos.location.tolist(), Picture.fetch)
+        for at, (fetch, source, seed) in enumerate(zip(files, photos.source.tolist(), task.seeds(self.seed), strict=True)):
+            origin, reached = self.origins[source], []
+            try:
+                picture = Picture(fetch(), origin.upright)
+                scene = Scene(picture, photos.faces[faces[at] : faces[at + 1]], task.units[units[at] : units[at + 1]], origin.role, seed)
+                for proposed, size, start, crops, kept in zip(self.propose(scene, sizes), sizes, filled, pixels, windows, strict=True):
+                    reached.append(stop := start + len(proposed))
+                    picture.cut(proposed, size, crops[start:stop])
+                    kept[start:stop] = proposed
+                shapes[at], filled = (picture.width, picture.height), reached
+            except BadPhoto as error:
+                skipped.append(Skip(origin.name, photos.image[at], -1, UNREADABLE, str(error)))
+            ends.append(filled)
+        for size, crops, kept, end in zip(sizes, pixels, windows, np.array(ends).T, strict=True):
+            owner = np.repeat(np.arange(len(photos)), np.diff(end, prepend=0))
+            yield self._pack(task, prefixes[size], crops[: end[-1]], kept[: end[-1]], owner, shapes, skipped)
+
+    def _pack(
+        self,
+        task: Task,
+        prefix: str,
+        pixels: np.ndarray,
+        windows: np.ndarray,
+        owner: np.ndarray,
+        shapes: np.ndarray,
+        skipped: list[Skip],
+    ) -> Made:
+        photos, names = task.photos, [origin.name for origin in self.origins]
+        face = windows[:, FACE].astype(np.int64)
+        hidden = np.append(_hidden(photos, shapes), False)  # row -1 stands for no face
+
+        def face_rows(photo: np.ndarray, face: np.ndarray) -> np.ndarray:
+            return np.where(face >= 0, photos.first[photo] + face, -1)
+
+        unit_owner = np.repeat(np.arange(len(photos)), np.diff(task.bounds))
+        read, lost = shapes[unit_owner, 0] > 0, hidden[face_rows(unit_owner, task.units[:, 0])]
+        skipped = skipped + [
+            Skip(names[photos.source[photo]], photos.image[photo], int(index), "face outside the photo")
+            for photo, index in zip(unit_owner[read & lost], task.units[read & lost, 0], strict=True)
+        ]
+        order = plan.shuffler(self.seed, task).permutation(np.flatnonzero(~hidden[face_rows(owner, face)]))
+        windows, owner, face = windows[order], owner[order], face[order]
+        labels, source = windows[:, KIND].astype(np.int64), photos.source[owner]
+        values = records.rounded(targets(windows, photos.faces, face_rows(owner, face)))
+        packed, layout = records.pack_targets(labels, values), records.CropLayout(pixels.shape[1])
+        columns = {
+            "offset": np.arange(len(order)) * layout.length,
+            "kind": Coded(KINDS, labels),
+            "label": labels,
+            "source": Coded(names, source),
+            "image": Coded(photos.image, owner),
+            "face": face,
+            "identity": Coded(photos.identity, owner),
+            "image_width": shapes[owner, 0],
+            "image_height": shapes[owner, 1],
+            "flipped": windows[:, FLIPPED],
+            "iou": windows[:, IOU],
+            **dict(zip(manifest.WINDOW_COLUMNS, windows.T, strict=False)),
+            **dict(zip(manifest.TARGET_COLUMNS, values.T, strict=True)),
+        }
+        made = np.bincount(4 * source + labels, minlength=4 * len(names)).reshape(-1, 4)
+        short = task.units[read & ~lost, 1:].sum(axis=0) - made.sum(axis=0)
+        shortfall = {kind: int(count) for kind, count in zip(KINDS, short, strict=True) if count > 0}
+        seal, length = layout.seal(pixels, packed), len(order) * layout.length + len(records.END)
+        tar = layout.shard(prefix, pixels, order, packed, seal)
+        return Made(tar, length, seal, columns, _counts(task.split, names, made), skipped, shortfall)
+
+
+def _hidden(photos: Photos, shapes: np.ndarray) -> np.ndarray:
+    """Which faces lie mostly outside their photo."""
+    near, far, shape = photos.faces[:, :2], photos.faces[:, 2:4], np.repeat(shapes, photos.count, axis=0)
+    return (far.clip(0, shape) - near.clip(0, shape)).prod(axis=1) < _LEAST_VISIBLE * (far - near).prod(axis=1)
+
+
+def _counts(split: str, names: Sequence[str], rows: np.ndarray) -> list[Count]:
+    return [Count(split, KINDS[kind], names[source], int(rows[source, kind])) for source, kind in np.argwhere(rows)]
+
+
+def crop_job(sources: Sources, settings: CropSettings, propose: Proposer, **recipe: Any) -> Job:
+    if not settings.size:
+        raise UserError("Say which crop size to build: --size 12 for P-Net, 24 for R-Net, 48 for O-Net.")
+    record_bytes = {size: records.CropLayout(size).length for size in settings.size}
+    per_face = settings.positives + settings.parts + settings.negatives + settings.landmarks
+    if per_face * max(record_bytes.values()) > plan.SHARD_BYTES:
+        raise UserError(f"{per_face} crops a face at {max(record_bytes)} px would overflow a shard. Lower the counts.")
+    read = read_sources(sources, "boxes", settings.boxes)
+    assign_roles(read, dict(settings.roles))
+    units, owners, skipped, first = [], [], [], 0
+    for source in read:
+        plan.hold_out(source, settings.val_share)
+        rows, owner, left_out = quotas(source, settings)
+        units.append(rows)
+        owners.append(first + owner)
+        skipped += source.skipped + left_out
+        first += len(source.photos)
+    photos, rows = Photos.join([source.photos for source in read]), np.concatenate(units)
+    work = plan.arrange(photos, np.concatenate(owners), rows, rows[:, 1:].sum(axis=1), by=photos.image)
+    work.cost += PHOTO_COST * np.diff(work.owner, prepend=-1)
+
+    names, planned = [source.name for source in read], np.zeros((len(SPLITS), len(read), 4), np.int64)
+    np.add.at(planned, (work.photos.split[work.owner], work.photos.source[work.owner]), work.units[:, 1:])
+    counts = [count for split, rows in zip(SPLITS, planned, strict=True) for count in _counts(split, names, rows)]
+    make = CropMaker(propose, [_Origin(s.name, s.role, s.upright) for s in read], settings.seed)
+    return Job("crops", settings, read, work, make, counts, record_bytes, skipped, TASK_ROWS, recipe)
+
+
+def build(sources: Sources = None, *, recipe: storage.Location | None = None, **keywords: Any) -> list[Built]:
+    """`mtcnn-data build` from Python, with a result for each size.
+
+    The keywords are the command's flags (`size=12` or `size=[12, 24]`, `out`, `workers`, ...) and any key of a
+    recipe's `[build]` table.
+    """
+    options, file = Options.take(keywords), Recipe(recipe)
+    settings = file.settings(CropSettings, file.table("build"), keywords)
+    return run(crop_job(sources, settings, RandomWindows(settings)), options)

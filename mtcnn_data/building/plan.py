@@ -1,0 +1,119 @@
+"""Cuts a build into tasks. They depend on the data and the settings alone, never on the workers."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from mtcnn_data.sources.photo import SPLITS, Skip
+from mtcnn_data.sources.source import Photos, Source, hashes, ranges
+from mtcnn_data.store.dataset import Count
+
+TRAIN, VAL, TEST = range(3)
+SHARD_BYTES = 120 << 20  # at most: a worker holds a shard's pixels in memory
+
+
+@dataclass
+class Work:
+    """Photos in the order of building, and their units: rows of numbers that a task never splits."""
+
+    photos: Photos
+    owner: np.ndarray  # each unit's photo, rising
+    units: np.ndarray
+    cost: np.ndarray  # each unit's, in rows' worth of effort
+
+
+class Task(NamedTuple):
+    name: str  # SPLIT-NNNNNN, which its shards take
+    photos: Photos
+    bounds: np.ndarray  # photo i has the units bounds[i]:bounds[i + 1]
+    units: np.ndarray
+
+    @property
+    def split(self) -> str:
+        return self.name.partition("-")[0]
+
+    def seeds(self, seed: int) -> list[int]:
+        """One for each photo, or for the part of it that this task has."""
+        parts = self.units[self.bounds[:-1], 0].astype(np.uint64) * np.uint64(0x9E3779B1)
+        return ((hashes(self.photos.image, seed) + parts) & np.uint64(2**32 - 1)).tolist()
+
+
+class Made(NamedTuple):
+    """What a task made for one size."""
+
+    tar: Iterator[Any]
+    length: int
+    seal: int
+    columns: dict[str, Any]  # the manifest's, but for those that the shard's name gives
+    counts: list[Count]
+    skipped: list[Skip]
+    shortfall: dict[str, int]
+
+
+class Maker(Protocol):
+    """Turns a task's photos into one shard of each size. It is sent to the workers."""
+
+    def __call__(self, task: Task, prefixes: dict[int, str]) -> Iterator[Made]: ...
+
+
+@dataclass
+class Job:
+    """One command's part of a build; `run` does the rest."""
+
+    content: Any
+    settings: Any
+    sources: list[Source]
+    work: Work
+    make: Maker
+    counts: list[Count]  # as planned
+    record_bytes: dict[int, int]
+    skipped: list[Skip]
+    task_cost: int
+    recipe: dict[str, Any]  # what else the result depends on
+
+
+def hold_out(source: Source, share: float, groups: Sequence[str] | np.ndarray | None = None) -> None:
+    """Gives a source without `val` one, by a hash of the identity or photo, whatever the seed."""
+    photos = source.photos
+    if not (photos.split == VAL).any():
+        groups = np.where(photos.identity != "", photos.identity, photos.image if groups is None else groups)
+        photos.split[(photos.split == TRAIN) & (hashes(groups) % np.uint64(10_000) < share * 10_000)] = VAL
+
+
+def arrange(photos: Photos, owner: np.ndarray, units: np.ndarray, cost: np.ndarray, by: np.ndarray) -> Work:
+    """Orders the photos that have units by split, and within it by a hash, so that shards are mixed."""
+    count = np.bincount(owner, minlength=len(photos))
+    order = np.lexsort((hashes(by, seed=1), photos.split))
+    order = order[count[order] > 0]
+    rows = np.argsort(owner, kind="stable")[ranges((np.cumsum(count) - count)[order], count[order])]
+    arranged = photos.take(order, ranges(photos.first[order], photos.count[order]))
+    return Work(arranged, np.repeat(np.arange(len(order)), count[order]), units[rows], cost[rows])
+
+
+def partition(work: Work, budget: int) -> dict[str, slice]:
+    """Each task's units. The tasks of a split cost about the same, and about `budget` at most."""
+    tasks = {}
+    edges = np.searchsorted(work.photos.split[work.owner], range(len(SPLITS) + 1))
+    for split, first, last in zip(SPLITS, edges, edges[1:], strict=False):
+        if last > first:
+            spent = np.cumsum(work.cost[first:last])
+            task = (spent - work.cost[first:last]) * -(-spent[-1] // budget) // spent[-1]
+            starts = first + np.flatnonzero(np.diff(task, prepend=-1))
+            for number, (start, stop) in enumerate(zip(starts, [*starts[1:], last], strict=True)):
+                tasks[f"{split}-{number:06d}"] = slice(start, stop)
+    return tasks
+
+
+def tasks(work: Work, units: dict[str, slice]) -> Iterator[Task]:
+    first = work.photos.first
+    for name, span in units.items():
+        rows, starts = np.unique(work.owner[span], return_index=True)
+        photos = work.photos.take(rows, ranges(first[rows], work.photos.count[rows]))
+        yield Task(name, photos, np.append(starts, span.stop - span.start), work.units[span])
+
+
+def shuffler(seed: int, task: Task) -> np.random.Generator:
+    return np.random.default_rng([seed, zlib.crc32(task.name.encode())])

@@ -1,0 +1,1 @@
+"""Photos to pixels: decoding, cutting and aligning."""

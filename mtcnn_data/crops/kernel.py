@@ -1,0 +1,107 @@
+"""The crop kernel: bilinear samples from the level of a halving pyramid that suits each window."""
+
+import math
+
+import numpy as np
+from numba import njit, uint32, uint64
+
+from mtcnn_data import geometry
+from mtcnn_data.geometry import ANGLE, FLIPPED
+
+compiled = njit(cache=True, nogil=True, error_model="numpy")
+turn = njit(inline="always")(geometry.turn)
+
+# Halving and then interpolating blurs like a box 1.7 samples wide, so steps of 1.15 to 2.3 come closest.
+_SHORTEST_STEP = 1.15
+_ONE = 1 << 16  # fixed-point coordinates
+
+
+@compiled
+def level_for(side: float, size: int) -> int:
+    return max(0, math.floor(math.log2(side / size / _SHORTEST_STEP)))
+
+
+@compiled
+def finest_level(windows: np.ndarray, size: int) -> int:
+    finest = 30
+    for window in windows:
+        finest = min(finest, level_for(window[2] - window[0], size))
+    return finest
+
+
+@compiled
+def _halve(words: np.ndarray) -> np.ndarray:
+    height, width = words.shape
+    half = np.empty(((height + 1) // 2, (width + 1) // 2), np.uint32)
+    for y in range(len(half)):
+        top, bottom, row = words[2 * y], words[min(2 * y + 1, height - 1)], half[y]
+        for x in range(width // 2):
+            row[x] = _mean(top[2 * x], top[2 * x + 1], bottom[2 * x], bottom[2 * x + 1])
+        if width % 2:
+            row[-1] = _mean(top[-1], top[-1], bottom[-1], bottom[-1])
+    return half
+
+
+@njit(inline="always")
+def _mean(a: int, b: int, c: int, d: int) -> int:
+    outer = uint32((a & 0xFF00FF) + (b & 0xFF00FF) + (c & 0xFF00FF) + (d & 0xFF00FF) + 0x020002)
+    green = uint32((a & 0xFF00) + (b & 0xFF00) + (c & 0xFF00) + (d & 0xFF00) + 0x0200)
+    return uint32((outer >> 2) & 0xFF00FF | (green >> 2) & 0xFF00)
+
+
+@njit(inline="always")
+def _spread(word: int) -> int:
+    """Red, blue and green 16 bits apart, so that one product weighs all three."""
+    wide = np.int64(word)
+    return (wide & 0xFF00FF) | (wide & 0xFF00) << 24  # type: ignore[return-value]
+
+
+@compiled
+def _sample(words: np.ndarray, scale: float, window: np.ndarray, out: np.ndarray, size: int) -> None:
+    height, width = words.shape
+    flat = words.ravel()
+    step = (window[2] - window[0]) * scale / size
+    cos, sin = math.cos(math.radians(window[ANGLE])), -math.sin(math.radians(window[ANGLE]))
+    across_x, across_y = turn(-step if window[FLIPPED] else step, 0.0, cos, sin)
+    down_x, down_y = turn(0.0, step, cos, sin)
+    reach = (size - 1) / 2
+    left = (window[0] + window[2]) / 2 * scale - 0.5 - reach * (across_x + down_x)
+    top = (window[1] + window[3]) / 2 * scale - 0.5 - reach * (across_y + down_y)
+    dx, dy = round(across_x * _ONE), round(across_y * _ONE)
+    at = uint64(0)
+    for row in range(size):
+        x, y = round((left + row * down_x) * _ONE) + 128, round((top + row * down_y) * _ONE) + 128
+        for _ in range(size):
+            column, line, fx, fy = x >> 16, y >> 16, x >> 8 & 255, y >> 8 & 255
+            right, below = 1, width
+            if uint64(column) >= uint64(width - 1):
+                column, right = min(max(column, 0), width - 1), 0
+            if uint64(line) >= uint64(height - 1):
+                line, below = min(max(line, 0), height - 1), 0
+            first, both = line * width + column, fx * fy >> 8
+            mixed = (
+                _spread(flat[uint64(first)]) * (256 - fx - fy + both)
+                + _spread(flat[uint64(first + right)]) * (fx - both)
+                + _spread(flat[uint64(first + below)]) * (fy - both)
+                + _spread(flat[uint64(first + below + right)]) * both
+                + 0x8000800080
+            )
+            out[at], out[at + uint64(1)], out[at + uint64(2)] = mixed >> 8, mixed >> 40, mixed >> 24
+            at, x, y = at + uint64(3), x + dx, y + dy
+
+
+@compiled
+def cut(pixels: np.ndarray, level: int, windows: np.ndarray, out: np.ndarray) -> None:
+    """Fills `out` with the windows' crops, from (height, width, 4) pixels at `level`."""
+    size, left = out.shape[1], len(windows)
+    words = pixels.ravel().view(np.uint32).reshape(pixels.shape[:2])
+    levels = np.empty(left, np.int64)
+    for index in range(left):
+        levels[index] = max(level, level_for(windows[index, 2] - windows[index, 0], size))
+    while left:
+        for index in range(len(windows)):
+            if levels[index] == level:
+                _sample(words, 0.5**level, windows[index], out[index].ravel(), size)
+                left -= 1
+        if left:
+            words, level = _halve(words), level + 1

@@ -1,0 +1,28 @@
+"""Errors that the user can mend. The command line prints them without a traceback."""
+
+import re
+
+
+def redact(text: str) -> str:
+    """The text without the passwords and signed queries of any URL in it."""
+    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text)
+
+
+class UserError(ValueError):
+    """Input or settings that cannot work. The message names the place and the cure."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redact(message))
+
+
+class BadPhoto(UserError):
+    """A photo that is missing, damaged or past a limit."""
+
+
+class DamagedShard(UserError):
+    """A shard or manifest part that is missing, cut or altered."""
+
+
+def damaged(url: str, fault: str) -> DamagedShard:
+    return DamagedShard(f"{url} {fault}. Run `mtcnn-data verify`, then the build command again to mend it.")

@@ -1,0 +1,141 @@
+"""Recognises the datasets that a SOURCE holds."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from mtcnn_data import storage
+from mtcnn_data.errors import UserError
+from mtcnn_data.sources import celeba, coco, facepoint, identities, pairs, table, wider, yolo
+from mtcnn_data.sources.folder import File, Folder
+from mtcnn_data.sources.photo import Format, Need, Photo, Reading
+from mtcnn_data.sources.text import is_photo
+
+log = logging.getLogger("mtcnn")
+Sources = storage.Location | Sequence[storage.Location] | None
+
+# Those known by name come first, so that their files are read once.
+FORMATS = (
+    celeba.FORMAT,
+    facepoint.FORMAT,
+    pairs.CONTEST,
+    identities.LIST,
+    pairs.TABLE,
+    pairs.LFW,
+    wider.FORMAT,
+    table.FORMAT,
+    coco.FORMAT,
+)
+_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".parquet")
+_SIDE_FOLDERS = sorted({path for format in FORMATS for path in format.folders})
+_OUR_OUTPUT = ("manifests", "shards")
+_DEPTH, _BRANCHES = 3, 200
+_WHAT_TO_PUT = {
+    "boxes": """Put one or more of these there, or name a folder that holds them:
+  celeba/     img_celeba/, list_bbox_celeba.txt, list_landmarks_celeba.txt
+  facepoint/  lfw_5590/, net_7876/, trainImageList.txt, testImageList.txt
+  wider/      WIDER_train/, WIDER_val/, wider_face_split/
+  your own    photos with a CSV (image,x1,y1,x2,y2), COCO JSON or YOLO labels
+To try the tool on drawn photos: mtcnn-data demo demo && mtcnn-data build demo/data --size 12 --out demo""",
+    "people": """Put one of these there, or name a folder that holds it:
+  a folder of photos for each person, or cls_train.txt
+  CelebA with identity_CelebA.txt, or LFW with pairs.txt
+  contest pairs with annos.csv, or a CSV of a,b,label""",
+}
+
+
+class Found(NamedTuple):
+    format: Format
+    folder: Folder
+    files: list[File]
+
+    @property
+    def name(self) -> str:
+        alone = len(self.files) == 1 and self.format is not identities.LIST
+        return self.format.name or (self.files[0].name.rpartition(".")[0] if alone else self.folder.name)
+
+
+def _read_loose(reading: Reading) -> Iterator[Photo]:
+    return (Photo(file.name, file) for file in reading.folder.photos())
+
+
+LOOSE_PHOTOS = Format("", lambda file: False, _read_loose, gives=("people",), upright=True)
+
+
+def _format(file: File) -> Format | None:
+    if not file.name.lower().endswith(_SUFFIXES) or file.name.lower().startswith(("list_attr", "readme")):
+        return None
+    return next((format for format in FORMATS if format.claims(file)), None)
+
+
+def _annotated(folder: Folder) -> list[Found]:
+    files: dict[Format, list[File]] = {}
+    for path in ("", *_SIDE_FOLDERS):
+        place = folder.folder(path)
+        stems = {name.rpartition(".")[0] for name in place.files if is_photo(name)} if place else set()
+        for name, file in sorted(place.files.items()) if place else ():
+            if name.rpartition(".")[0] not in stems and (format := _format(file)):
+                if not path or path in format.folders:
+                    files.setdefault(format, []).append(file)
+    return [Found(format, folder, listed) for format, listed in files.items()]
+
+
+def _search(folder: Folder, depth: int) -> list[Found]:
+    found = _annotated(folder)
+    if not found and yolo.holds_labels(folder):
+        return [Found(yolo.FORMAT, folder, [])]
+    if any(dataset.format.name for dataset in found):
+        return found
+    below = []
+    if depth < _DEPTH and len(folder.folders) <= _BRANCHES:
+        for name, child in folder.folders.items():
+            if name not in _OUR_OUTPUT and not (found and name.lower() in _SIDE_FOLDERS):
+                below += _search(child, depth + 1)
+    if found:  # the folders of photos below belong to these labels
+        return found + [dataset for dataset in below if dataset.format.name]
+    return below or ([Found(identities.FOLDERS, folder, [])] if identities.holds_people(folder) else [])
+
+
+def _at(url: str, loose: bool) -> list[Found]:
+    size = storage.size(url)
+    if size is None:
+        return []
+    if size == storage.FOLDER or url.lower().endswith(".zip"):
+        folder = Folder(url) if size == storage.FOLDER else Folder.of_zip(url, size)
+        found = _search(folder, 0)
+        return found or ([Found(LOOSE_PHOTOS, folder, [])] if loose and any(folder.photos()) else [])
+    file, folder = File(url, url, size), Folder(storage.parent(url))
+    if file.name.lower().endswith((".yaml", ".yml")):
+        return _search(folder, _DEPTH)
+    format = _format(file) or (wider.FORMAT if wider.is_list(file) else None)
+    if format is None:
+        raise UserError(
+            f"{url} is not an annotation file of a known kind. A table of your own needs a header "
+            "such as image,x1,y1,x2,y2 (faces) or a,b,label (pairs)."
+        )
+    return [Found(format, folder.above if folder.name.lower() in format.folders else folder, [file])]
+
+
+def discover(sources: Sources, need: Need, loose: bool = False) -> list[Found]:
+    """The datasets that can give what is needed, each once. `loose` also admits photos without labels."""
+    if not isinstance(sources, list | tuple):
+        sources = [sources] if sources else []  # type: ignore[list-item]
+    datasets: dict[tuple[str, Format], Found] = {}
+    for url in map(storage.normal, sources or ["data"]):
+        found = _at(url, loose)
+        fitting = [dataset for dataset in found if loose or need in dataset.format.gives]
+        if found and not fitting and need == "boxes":
+            raise UserError(
+                f"{url} has photos of people but no face boxes. For LFW, get the landmark lists "
+                "(trainImageList.txt, with lfw_5590/ and net_7876/). For face comparison, run "
+                "`mtcnn-data build-faces`. To label photos with the detector, run `mtcnn-models detect`."
+            )
+        if not fitting:
+            raise UserError(f"No dataset to build from in {url}. {_WHAT_TO_PUT[need]}")
+        for dataset in found:
+            if dataset not in fitting:
+                log.info("Passing over %s: it names no %s.", dataset.folder.url, need)
+                continue
+            known = datasets.setdefault((dataset.folder.url, dataset.format), dataset)
+            known.files.extend([file for file in dataset.files if file not in known.files])
+    return sorted(datasets.values(), key=lambda dataset: dataset.name)

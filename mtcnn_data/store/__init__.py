@@ -1,0 +1,1 @@
+"""The stored format: tar records, manifests and the description that completes them."""

@@ -1,0 +1,192 @@
+"""A stored dataset: where its files lie, and the description that says it is whole."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from xxhash import xxh3_64_hexdigest
+
+from mtcnn_data import storage
+from mtcnn_data.errors import UserError, damaged
+from mtcnn_data.store import manifest
+from mtcnn_data.store.manifest import FORMAT_VERSION
+
+SHARD_PATH = re.compile(r"shards/([\w-]+)/((train|val|test)-\d{6,})\.tar", re.ASCII)
+
+
+class Shard(msgspec.Struct, frozen=True):
+    path: str
+    rows: int
+    bytes: int
+    seal: str
+    manifest_bytes: int
+    manifest_checksum: str
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2].removesuffix(".tar")
+
+    @property
+    def split(self) -> str:
+        return self.name.partition("-")[0]
+
+
+class Count(msgspec.Struct, frozen=True):
+    split: str
+    kind: str
+    source: str
+    rows: int
+
+
+class Description(msgspec.Struct, kw_only=True):
+    """The dataset's JSON file."""
+
+    format_version: int = FORMAT_VERSION
+    content: Literal["crops", "faces"]
+    size: int
+    recipe: dict[str, Any]
+    versions: dict[str, str]
+    sources: list[dict[str, Any]]
+    rows: int = 0
+    bytes: int = 0
+    counts: list[Count] = []
+    skipped: dict[str, int] = {}
+    shortfall: dict[str, int] = {}
+    pairs: int = 0
+    shards: list[Shard] = []
+
+    def encode(self) -> "Any":
+        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+
+    @classmethod
+    def read(cls, url: str) -> "Description | None":
+        try:
+            document = msgspec.json.decode(storage.read(url), type=dict)
+            if document.get("format_version", 0) > FORMAT_VERSION:
+                raise UserError(f"{url} has format {document['format_version']}. Upgrade mtcnn-data to read it.")
+            return msgspec.convert(document, cls)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (msgspec.DecodeError, TypeError) as error:
+            raise UserError(f"{url} does not describe a dataset: {error}. Move it away and build again.") from None
+
+
+@dataclass(frozen=True)
+class Paths:
+    root: str
+    name: str
+
+    @property
+    def manifest(self) -> str:
+        return f"{self.root}/manifests/{self.name}"
+
+    @property
+    def shards(self) -> str:
+        return f"{self.root}/shards/{self.name}"
+
+    @property
+    def description(self) -> str:
+        return f"{self.manifest}.json"
+
+    @property
+    def skipped(self) -> str:
+        return f"{self.manifest}.skipped.parquet"
+
+    @property
+    def pairs(self) -> str:
+        return f"{self.manifest}.pairs.parquet"
+
+    @property
+    def staging(self) -> str:
+        return f"{self.root}/.staging/{self.name}"
+
+    @property
+    def damage_list(self) -> str:
+        return f"{self.staging}/damaged.json"
+
+    def tar(self, shard: str) -> str:
+        return f"{self.shards}/{shard}.tar"
+
+    def part(self, shard: str) -> str:
+        return f"{self.manifest}/{shard}.parquet"
+
+
+def dataset_of(shard_path: object) -> str:
+    """The dataset that a manifest's `shard` value names. Anything but our own kind of path is refused."""
+    found = SHARD_PATH.fullmatch(shard_path) if isinstance(shard_path, str) else None
+    if found is None:
+        raise UserError(f"Refusing the shard path {shard_path!r}: it must be shards/NAME/SPLIT-NNNNNN.tar.")
+    return found[1]
+
+
+@dataclass
+class Dataset:
+    paths: Paths
+    description: Description
+
+    @classmethod
+    def open(cls, location: storage.Location, content: str | None = None) -> "Dataset":
+        url = storage.normal(location).removesuffix(".json")
+        paths = Paths(storage.parent(storage.parent(url)).rstrip("/"), storage.basename(url))
+        description = Description.read(paths.description)
+        if description is None:
+            raise UserError(
+                f"{url} is not a finished dataset: {paths.description} is missing. Name a manifest "
+                "folder such as manifests/crops-12, or run its build command again to finish it."
+            )
+        for shard in description.shards:
+            if dataset_of(shard.path) != paths.name:
+                raise UserError(f"{url} was built as {dataset_of(shard.path)}. Give it that name again.")
+        if content not in (None, description.content):
+            command = "build" if content == "crops" else "build-faces"
+            raise UserError(f"{url} holds {description.content}; this needs {content}, from `mtcnn-data {command}`.")
+        return cls(paths, description)
+
+    @property
+    def shards(self) -> list[Shard]:
+        return self.description.shards
+
+    @property
+    def schema(self) -> pa.Schema:
+        return manifest.CROPS if self.description.content == "crops" else manifest.FACES
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """Each shard's first row in `pd.read_parquet`, and then the total."""
+        return np.cumsum([0, *(shard.rows for shard in self.shards)])
+
+    def wrong_sizes(self) -> dict[str, tuple[str, str]]:
+        """The file and the fault, by shard, for files that are missing or of another length."""
+        faults = {}
+        for folder, suffix in ((self.paths.manifest, "parquet"), (self.paths.shards, "tar")):
+            sizes = storage.listing(folder)
+            for shard in self.shards:
+                found = sizes.get(f"{shard.name}.{suffix}")
+                stored = shard.bytes if suffix == "tar" else shard.manifest_bytes
+                if found != stored:
+                    fault = "is missing" if found is None else f"has {found:,} bytes instead of {stored:,}"
+                    faults[shard.name] = f"{folder}/{shard.name}.{suffix}", fault
+        return faults
+
+    def part(self, shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
+        """One shard's rows of the manifest."""
+        url = self.paths.part(shard.name)
+        try:
+            data = storage.read(url)
+        except FileNotFoundError:
+            raise damaged(url, "is missing") from None
+        if xxh3_64_hexdigest(data) != shard.manifest_checksum:
+            raise damaged(url, "fails its checksum")
+        return manifest.decode(data, columns)
+
+    def parts(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        for at in range(0, len(self.shards), 64):
+            yield from storage.each(lambda shard: self.part(shard, columns), self.shards[at : at + 64])
+
+    def table(self, columns: Sequence[str] | None = None) -> pa.Table:
+        return pa.concat_tables(self.parts(columns))

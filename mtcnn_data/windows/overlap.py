@@ -1,0 +1,70 @@
+"""How boxes overlap: IoU against labels, and non-maximum suppression."""
+
+import numpy as np
+from numba import njit
+
+from mtcnn_data.crops.kernel import compiled
+
+
+@njit(inline="always", error_model="numpy")
+def overlap(a: np.ndarray, i: int, b: np.ndarray, j: int, of_smaller: bool) -> float:
+    """The intersection of `a[i]` and `b[j]`, over their union or over the smaller of them."""
+    width = min(a[i, 2], b[j, 2]) - max(a[i, 0], b[j, 0])
+    height = min(a[i, 3], b[j, 3]) - max(a[i, 1], b[j, 1])
+    if not min(width, height) > 0:
+        return 0.0
+    area, other = (a[i, 2] - a[i, 0]) * (a[i, 3] - a[i, 1]), (b[j, 2] - b[j, 0]) * (b[j, 3] - b[j, 1])
+    return width * height / (min(area, other) if of_smaller else area + other - width * height)
+
+
+@compiled
+def closest(windows: np.ndarray, index: int, boxes: np.ndarray) -> tuple[int, float]:
+    """The box with the highest IoU against one window (-1 if none touches it), and that IoU."""
+    best, highest = -1, 0.0
+    for other in range(len(boxes)):
+        iou = overlap(windows, index, boxes, other, False)
+        if iou > highest:
+            best, highest = other, iou
+    return best, highest
+
+
+@compiled
+def match(windows: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`closest` for every window."""
+    best, highest = np.empty(len(windows), np.int64), np.empty(len(windows))
+    for index in range(len(windows)):
+        best[index], highest[index] = closest(windows, index, boxes)
+    return best, highest
+
+
+@compiled
+def _suppress(boxes: np.ndarray, order: np.ndarray, limit: float, of_smaller: bool) -> np.ndarray:
+    """`boxes` run left to right, so each is held only against those that could reach it."""
+    widest = 0.0
+    for box in boxes:
+        widest = max(widest, box[2] - box[0])
+    winner = np.full(len(boxes), -1)
+    for index in order:
+        if winner[index] >= 0:
+            continue
+        winner[index], left, right = index, boxes[index, 0], boxes[index, 2]
+        reach = widest if of_smaller else min(widest, (right - left) * (1 - limit) / limit)
+        other = index
+        while other > 0 and boxes[other - 1, 0] >= left - reach:
+            other -= 1
+        while other < len(boxes) and boxes[other, 0] < right:
+            if winner[other] < 0 and overlap(boxes, index, boxes, other, of_smaller) > limit:
+                winner[other] = index
+            other += 1
+    return winner
+
+
+def suppress(
+    boxes: np.ndarray, scores: np.ndarray, limit: float, of_smaller: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """The boxes that survive, best first, and for every box the survivor that covers it."""
+    across, ranked = np.argsort(boxes[:, 0], kind="stable"), np.argsort(-scores, kind="stable")
+    place = np.empty_like(across)
+    place[across] = np.arange(len(across))
+    winner = across[_suppress(boxes[across, :4], place[ranked], limit, of_smaller)][place]
+    return ranked[winner[ranked] == ranked], winner

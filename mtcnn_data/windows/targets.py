@@ -1,0 +1,21 @@
+"""What the nets should say of a labelled window."""
+
+import numpy as np
+
+from mtcnn_data import geometry
+from mtcnn_data.geometry import ANGLE, KIND, NEGATIVE, PART, POSITIVE
+from mtcnn_data.sources.source import BOX, LANDMARKS
+
+
+def targets(windows: np.ndarray, faces: np.ndarray, face_rows: np.ndarray) -> np.ndarray:
+    """Four box offsets and ten landmark values for each window, NaN where absent."""
+    values = np.full((len(windows), 14), np.nan)
+    kind = windows[:, KIND]
+    boxed = np.flatnonzero(((kind == POSITIVE) | (kind == PART)) & (windows[:, ANGLE] == 0))
+    values[boxed, BOX] = geometry.encode_boxes(faces[face_rows[boxed], BOX], windows[boxed])
+    marked = np.flatnonzero(kind != NEGATIVE)
+    marked = marked[np.isfinite(faces[face_rows[marked], LANDMARKS.start])]
+    points = geometry.encode_points(faces[face_rows[marked], LANDMARKS].reshape(-1, 5, 2), windows[marked])
+    shown = geometry.inside(points)
+    values[marked[shown], LANDMARKS] = points[shown].reshape(-1, 10)
+    return values
