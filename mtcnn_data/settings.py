@@ -23,6 +23,7 @@ Role = Literal["complete", "partial", "landmarks"]
 S = TypeVar("S")
 
 TABLES = ("build", "faces", "mine", "train", "cascade")
+MODELS = ("pnet", "rnet", "onet", "facenet", "siamese")
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class CropSettings(Common):
     parts: Count = 2
     negatives: Count = 6
     landmarks: Count = 4
+    background: Count = 0
     positive_iou: Share = 0.65
     part_iou: Annotated[float, Meta(ge=0.2, le=1)] = 0.4
     negative_iou: Annotated[float, Meta(gt=0, le=1)] = 0.3
@@ -76,11 +78,14 @@ class Recipe:
         except (ValueError, RecursionError) as error:
             raise UserError(f"{path}: {error}. A recipe is TOML: `key = value`, with text in quotes.") from None
 
-    def table(self, name: str, loose: bool = True) -> dict[str, Any]:
+    def table(self, name: str, model: str = "", loose: bool = True) -> dict[str, Any]:
+        """The keys of [name], and over them those of [name.model]."""
         table = self.values.get(name, {})
-        if not isinstance(table, dict):
+        if not isinstance(table, dict) or not isinstance(table.get(model, {}), dict):
             raise UserError(f"{self.place(name)}: `{name}` must be a table. Write [{name}] on a line.")
-        return {key: value for key, value in self.values.items() if loose and key not in TABLES} | table
+        above = {key: value for key, value in self.values.items() if loose and key not in TABLES}
+        shared = {key: value for key, value in table.items() if not (model and key in MODELS)}
+        return above | shared | table.get(model, {})
 
     def place(self, key: str) -> str:
         found = re.search(rf"(?im)^[^#\n]*\b{re.escape(key).replace('_', '[-_]')}\b", self.text)

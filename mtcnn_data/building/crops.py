@@ -152,11 +152,11 @@ def _counts(split: str, names: Sequence[str], rows: np.ndarray) -> list[Count]:
     return [Count(split, KINDS[kind], names[source], int(rows[source, kind])) for source, kind in np.argwhere(rows)]
 
 
-def crop_job(sources: Sources, settings: CropSettings, propose: Proposer, **recipe: Any) -> Job:
+def crop_job(sources: Sources, settings: CropSettings, propose: Proposer) -> Job:
     if not settings.size:
         raise UserError("Say which crop size to build: --size 12 for P-Net, 24 for R-Net, 48 for O-Net.")
     record_bytes = {size: records.CropLayout(size).length for size in settings.size}
-    per_face = settings.positives + settings.parts + settings.negatives + settings.landmarks
+    per_face = settings.positives + settings.parts + settings.negatives + settings.landmarks + settings.background
     if per_face * max(record_bytes.values()) > plan.SHARD_BYTES:
         raise UserError(f"{per_face} crops a face at {max(record_bytes)} px would overflow a shard. Lower the counts.")
     read = read_sources(sources, "boxes", settings.boxes)
@@ -177,7 +177,7 @@ def crop_job(sources: Sources, settings: CropSettings, propose: Proposer, **reci
     np.add.at(planned, (work.photos.split[work.owner], work.photos.source[work.owner]), work.units[:, 1:])
     counts = [count for split, rows in zip(SPLITS, planned, strict=True) for count in _counts(split, names, rows)]
     make = CropMaker(propose, [_Origin(s.name, s.role, s.upright) for s in read], settings.seed)
-    return Job("crops", settings, read, work, make, counts, record_bytes, skipped, TASK_ROWS, recipe)
+    return Job("crops", settings, read, work, make, counts, record_bytes, skipped, TASK_ROWS)
 
 
 def build(sources: Sources = None, *, recipe: storage.Location | None = None, **keywords: Any) -> list[Built]:

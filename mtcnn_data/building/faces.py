@@ -88,7 +88,7 @@ def _keep_people_whole(photos: Photos) -> None:
     photos.split[known] = [last[person] for person in people]
 
 
-def face_job(sources: Sources, settings: FaceSettings, frame: Framer, loose: bool = False, **recipe: Any) -> Job:
+def face_job(sources: Sources, settings: FaceSettings, frame: Framer, loose: bool = False) -> Job:
     read = read_sources(sources, "people", loose=loose)
     for source in read:
         source.role = "pairs" if len(source.pairs) else "people"
@@ -103,7 +103,7 @@ def face_job(sources: Sources, settings: FaceSettings, frame: Framer, loose: boo
     make = FaceMaker(frame, [(source.name, source.upright) for source in read], settings.quality)
     record_bytes = {size: 5 * records.TAR + size * size // 2 for size in settings.size}  # typical of JPEG
     skipped = [skip for source in read for skip in source.skipped]
-    return Job("faces", settings, read, work, make, counts, record_bytes, skipped, TASK_PHOTOS, recipe)
+    return Job("faces", settings, read, work, make, counts, record_bytes, skipped, TASK_PHOTOS)
 
 
 def build_faces(sources: Sources = None, *, recipe: storage.Location | None = None, **keywords: Any) -> list[Built]:

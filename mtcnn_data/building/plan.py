@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -72,7 +72,7 @@ class Job:
     record_bytes: dict[int, int]
     skipped: list[Skip]
     task_cost: int
-    recipe: dict[str, Any]  # what else the result depends on
+    recipe: dict[int, dict[str, Any]] = field(default_factory=dict)  # what else each size depends on
 
 
 def hold_out(source: Source, share: float, groups: Sequence[str] | np.ndarray | None = None) -> None:

@@ -66,7 +66,8 @@ def quotas(source: Source, settings: CropSettings) -> tuple[np.ndarray, np.ndarr
     empty = np.flatnonzero(photos.count == 0)
     if not boxed:
         skipped += [Skip(source.name, image, -1, "no landmarks") for image in photos.image[empty]]
-    background = np.tile([-1, boxed * settings.negatives, 0, 0, 0], (len(empty), 1))
+    background = np.tile([-1, boxed * settings.background, 0, 0, 0], (len(photos), 1))
+    background[empty, 1] += boxed * settings.negatives
     units = np.concatenate([np.column_stack([index[usable], counts]), background])
     wanted = units[:, 1:].any(axis=1)
-    return units[wanted], np.concatenate([owner[usable], empty])[wanted], skipped
+    return units[wanted], np.concatenate([owner[usable], np.arange(len(photos))])[wanted], skipped

@@ -92,7 +92,7 @@ def _target(job: Job, size: int, root: str) -> _Target:
     description = Description(
         content=job.content,
         size=size,
-        recipe=msgspec.json.decode(msgspec.json.encode(asdict(job.settings) | job.recipe | {"size": size})),
+        recipe=msgspec.json.decode(msgspec.json.encode(asdict(job.settings) | job.recipe.get(size, {}) | {"size": size})),
         versions=versions(),
         sources=sources,
         rows=rows,

@@ -30,7 +30,7 @@ def finest_level(windows: np.ndarray, size: int) -> int:
 
 
 @compiled
-def _halve(words: np.ndarray) -> np.ndarray:
+def halve(words: np.ndarray) -> np.ndarray:
     height, width = words.shape
     half = np.empty(((height + 1) // 2, (width + 1) // 2), np.uint32)
     for y in range(len(half)):
@@ -104,4 +104,4 @@ def cut(pixels: np.ndarray, level: int, windows: np.ndarray, out: np.ndarray) ->
                 _sample(words, 0.5**level, windows[index], out[index].ravel(), size)
                 left -= 1
         if left:
-            words, level = _halve(words), level + 1
+            words, level = halve(words), level + 1

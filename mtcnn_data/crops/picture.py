@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -72,6 +73,23 @@ class Picture:
     @property
     def pixels(self) -> np.ndarray:
         return self.level(0)[0]
+
+    def decode_whole(self) -> "Picture":
+        """From now on everything is cut from the one full decode, which detection needs anyway."""
+        self._levels, self._jpeg = {0: self.pixels}, None
+        return self
+
+    def scaled(self, scales: Sequence[float]) -> Iterator[np.ndarray]:
+        """The photo at each of some falling scales, filtered just as `cut` filters."""
+        import cv2
+
+        from mtcnn_data.crops import kernel
+
+        words, level = self.pixels.view(np.uint32)[..., 0], 0
+        for scale in scales:
+            while level < kernel.level_for(1 / scale, 1):
+                words, level = kernel.halve(words), level + 1
+            yield cv2.resize(words[..., None].view(np.uint8), None, fx=scale * 2**level, fy=scale * 2**level)
 
     def cut(self, windows: np.ndarray, size: int, out: np.ndarray | None = None) -> np.ndarray:
         """Antialiased (N, size, size, 3) crops. Beyond the photo's edge, the edge is repeated."""

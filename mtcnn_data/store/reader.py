@@ -8,6 +8,7 @@ from io import FileIO
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from mtcnn_data import storage
 from mtcnn_data.errors import UserError, damaged
@@ -76,15 +77,15 @@ class Shards:
             positions = self.starts[shards] + offsets // self.layout.length
             valid = offsets % self.layout.length == 0
         else:
-            stored = self.column("offset") + np.repeat(bases[:-1], np.diff(self.starts))
+            stored = self.table(["offset"])["offset"].to_numpy() + np.repeat(bases[:-1], np.diff(self.starts))
             positions = stored.searchsorted(bases[shards] + offsets)
             valid = stored.take(positions, mode="clip") == bases[shards] + offsets
         if not (valid & (offsets >= 0) & (offsets < np.diff(bases)[shards])).all():
             raise UserError("The DataFrame has offsets at which no record starts. Read the manifest again.")
         return positions
 
-    def column(self, name: str) -> np.ndarray:
-        return np.concatenate([part[name].to_numpy() for d in self.datasets for part in d.parts([name])])
+    def table(self, columns: Sequence[str]) -> pa.Table:
+        return pa.concat_tables(dataset.table(columns) for dataset in self.datasets)
 
 
 def is_frame(value: Any) -> bool:

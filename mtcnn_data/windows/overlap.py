@@ -18,6 +18,15 @@ def overlap(a: np.ndarray, i: int, b: np.ndarray, j: int, of_smaller: bool) -> f
 
 
 @compiled
+def overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The IoU of each box with the one in the same row."""
+    ious = np.empty(len(a))
+    for index in range(len(a)):
+        ious[index] = overlap(a, index, b, index, False)
+    return ious
+
+
+@compiled
 def closest(windows: np.ndarray, index: int, boxes: np.ndarray) -> tuple[int, float]:
     """The box with the highest IoU against one window (-1 if none touches it), and that IoU."""
     best, highest = -1, 0.0
@@ -66,5 +75,5 @@ def suppress(
     across, ranked = np.argsort(boxes[:, 0], kind="stable"), np.argsort(-scores, kind="stable")
     place = np.empty_like(across)
     place[across] = np.arange(len(across))
-    winner = across[_suppress(boxes[across, :4], place[ranked], limit, of_smaller)][place]
+    winner = across[_suppress(np.ascontiguousarray(boxes[across, :4]), place[ranked], limit, of_smaller)][place]
     return ranked[winner[ranked] == ranked], winner

@@ -1,0 +1,1 @@
+"""Are two photos of the same person?"""

@@ -1,0 +1,1 @@
+"""Photos to faces: the cascade, and mining with it."""

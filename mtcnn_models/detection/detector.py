@@ -1,0 +1,79 @@
+"""Finding faces in photos."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from mtcnn_data import storage
+from mtcnn_data.crops.picture import Picture
+from mtcnn_data.errors import BadPhoto, UserError
+from mtcnn_data.settings import Recipe
+from mtcnn_models.detection.stages import Faces, Stages, regressed, thinned
+from mtcnn_models.nets.mtcnn import CASCADE
+from mtcnn_models.nets.weights import pick_device
+from mtcnn_models.settings import DetectSettings
+
+_GROUP_PIXELS, _GROUP_PHOTOS = 4_000_000, 32
+
+
+def as_picture(photo: Any) -> Picture:
+    """A path or URL, a file's bytes, a PIL image or an RGB array, upright and decoded."""
+    if isinstance(photo, Picture):
+        return photo.decode_whole()
+    if isinstance(photo, bytes | np.ndarray) or hasattr(photo, "getbands"):
+        return Picture(photo).decode_whole()
+    if not (isinstance(photo, str) or hasattr(photo, "__fspath__")):
+        raise UserError(f"A photo is a path, a PIL image or a NumPy array, not {type(photo).__name__}.")
+    try:
+        return Picture(Picture.fetch(storage.normal(photo))).decode_whole()
+    except BadPhoto as error:
+        raise BadPhoto(f"{photo} cannot be read: {error}.") from None
+
+
+def groups(pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
+    """Photos of any sizes, as many at a time as make good batches in little memory."""
+    group, pixels = [], 0
+    for picture in pictures:
+        group.append(picture)
+        pixels += picture.width * picture.height
+        if pixels >= _GROUP_PIXELS or len(group) == _GROUP_PHOTOS:
+            yield group
+            group, pixels = [], 0
+    if group:
+        yield group
+
+
+class Detector:
+    """MTCNN. `weights` is a folder, or None for the bundled weights; `thresholds=None` takes the weights' own."""
+
+    def __init__(
+        self,
+        weights: storage.Location | None = None,
+        min_face: float = DetectSettings.min_face,
+        factor: float = DetectSettings.factor,
+        thresholds: Sequence[float] | None = None,
+        device: str | None = None,
+    ) -> None:
+        given = {"min_face": min_face, "factor": factor, "thresholds": thresholds}
+        self.settings = Recipe().settings(DetectSettings, {}, given)
+        nets = [kind.load(weights) for kind in CASCADE]
+        self.stages = Stages(nets, self.settings.thresholds or [net.threshold for net in nets], pick_device(device))
+
+    def __call__(self, photo: Any) -> Any:
+        """The `Faces` of a photo, or a list of them for a list of photos."""
+        return list(self.stream(photo)) if isinstance(photo, list | tuple) else next(self.stream([photo]))
+
+    def stream(self, photos: Iterable[Any]) -> Iterator[Faces]:
+        """Each photo's faces in turn. Photos are batched, and only a few are in memory at once."""
+        for group in groups(map(as_picture, photos)):
+            yield from self.by_stage(group)[-1]
+
+    def by_stage(self, pictures: Sequence[Picture], smallest: Sequence[float] = ()) -> list[list[Faces]]:
+        """What P-Net, R-Net and O-Net each leave of each picture."""
+        scanned = self.stages.scan(pictures, smallest or [self.settings.min_face] * len(pictures), self.settings.factor)
+        found = [[regressed(thinned(hits)) for hits in scanned]]
+        for stage in (1, 2):
+            found.append(self.stages.refine(stage, pictures, found[-1]))
+        found[-1] = [Faces(*(column.astype(np.float32) for column in faces)) for faces in found[-1]]
+        return found

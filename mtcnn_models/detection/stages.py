@@ -1,0 +1,120 @@
+"""The cascade's stages, as detection and mining both run them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from mtcnn_data import geometry
+from mtcnn_data.crops.picture import Picture
+from mtcnn_data.windows.overlap import overlaps, suppress
+from mtcnn_models.detection import pyramid
+from mtcnn_models.nets.mtcnn import Net, Outputs
+
+MOST_HITS = 100_000  # of P-Net in one photo; the lowest scores give way
+MOST_PROPOSALS = 30_000
+_NMS_IN_LEVEL, _NMS = 0.5, 0.7
+_VOTE_IOU = 0.5
+
+
+class Faces(NamedTuple):
+    boxes: np.ndarray  # (N, 4): x1, y1, x2, y2 in pixels
+    scores: np.ndarray  # (N,), falling
+    landmarks: np.ndarray  # (N, 5, 2)
+
+    def take(self, rows: np.ndarray) -> "Faces":
+        return Faces(*(column[rows] for column in self))
+
+
+class Stages:
+    def __init__(self, nets: Sequence[Net], thresholds: Sequence[float], device: torch.device) -> None:
+        self.nets, self.thresholds, self.device = [net.to(device) for net in nets], thresholds, device
+        # A CPU is fastest on what fits its cache, a GPU on as much as possible.
+        self._tile_rows, self._batch_pixels = (192, 64 * 24 * 24) if device.type == "cpu" else (8192, 1 << 22)
+
+    def _run(self, stage: int, pixels: np.ndarray) -> Outputs:
+        with torch.inference_mode():
+            return self.nets[stage].maps(torch.from_numpy(pixels).to(self.device)[..., :3].permute(0, 3, 1, 2))
+
+    def _run_tile(self, tile: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        outputs = self._run(0, tile[None])
+        scores = outputs.scores[0]
+        rows, columns = (places := (scores >= self.thresholds[0]).nonzero()).T
+        return places.cpu().numpy(), scores[rows, columns].cpu().numpy(), outputs.boxes[0, :, rows, columns].T.cpu().numpy()
+
+    def scan(self, pictures: Sequence[Picture], smallest: Sequence[float], factor: float) -> list[pyramid.Hits]:
+        """Every window that P-Net accepts, down to each picture's smallest face."""
+        levels = [pyramid.scales(*pair, factor) for pair in zip(pictures, smallest, strict=True)]
+        return pyramid.scan(pictures, levels, self._run_tile, self._tile_rows)
+
+    def refine(self, stage: int, pictures: Sequence[Picture], proposals: Sequence[Faces]) -> list[Faces]:
+        """R-Net's (stage 1) or O-Net's (stage 2) verdict on the earlier stage's boxes."""
+        windows = [geometry.squares(faces.boxes) for faces in proposals]
+        results = np.split(self._judge(stage, pictures, windows), np.cumsum([len(w) for w in windows])[:-1])
+        return [self._survivors(stage, *pair) for pair in zip(windows, results, strict=True)]
+
+    def _judge(self, stage: int, pictures: Sequence[Picture], windows: Sequence[np.ndarray]) -> np.ndarray:
+        """A score, a box and landmarks for each window. Batches run across photos."""
+        size = self.nets[stage].size
+        step = self._batch_pixels // size**2
+        held, results = np.empty((0, size, size, 3), np.uint8), [np.empty((0, 15), np.float32)]
+
+        def run(crops: np.ndarray) -> None:
+            outputs = self._run(stage, crops)
+            results.append(torch.cat([outputs.scores[:, None], *outputs[1:]], dim=1).cpu().numpy())
+
+        for picture, all_windows in zip(pictures, windows, strict=True):
+            for at in range(0, len(all_windows), 4096):
+                held = np.concatenate([held, picture.cut(all_windows[at : at + 4096], size)])
+                while len(held) >= step:
+                    run(held[:step])
+                    held = held[step:]
+        if len(held):
+            run(held)
+        return np.concatenate(results)
+
+    def _survivors(self, stage: int, windows: np.ndarray, results: np.ndarray) -> Faces:
+        boxes = geometry.decode_boxes(results[:, 1:5], windows)
+        passed = (results[:, 0] >= self.thresholds[stage]) & _is_sound(boxes)
+        windows, results, boxes = windows[passed], results[passed], boxes[passed]
+        if stage == 1:
+            return _without_landmarks(boxes, results[:, 0]).take(suppress(windows, results[:, 0], _NMS)[0])
+        faces = Faces(boxes, results[:, 0], geometry.decode_points(results[:, 5:].reshape(-1, 5, 2), windows))
+        kept, winner = suppress(boxes, faces.scores, _NMS, of_smaller=True)
+        return (_voted(faces, winner) if self.nets[stage].about.get("vote") else faces).take(kept)
+
+
+def _is_sound(boxes: np.ndarray) -> np.ndarray:
+    return (geometry.sides(boxes) >= 1).all(axis=1) & (np.abs(boxes) < 1e7).all(axis=1)
+
+
+def _without_landmarks(boxes: np.ndarray, scores: np.ndarray) -> Faces:
+    return Faces(boxes, scores, np.empty((len(boxes), 0, 2)))
+
+
+def thinned(hits: pyramid.Hits) -> pyramid.Hits:
+    """The hits that survive suppression, best first."""
+    rows = np.sort(np.argsort(-hits.scores, kind="stable")[:MOST_HITS])
+    # Set side by side, the levels cannot touch, so one pass suppresses within each.
+    apart = hits.windows[rows] + hits.level[rows, None] * [1e6, 0, 1e6, 0]
+    rows = np.sort(rows[suppress(apart, hits.scores[rows], _NMS_IN_LEVEL)[0]])
+    rows = rows[suppress(hits.windows[rows], hits.scores[rows], _NMS)[0]][:MOST_PROPOSALS]
+    return pyramid.Hits(*(column[rows] for column in hits[:4]), hits.cells)  # type: ignore[call-arg]
+
+
+def regressed(hits: pyramid.Hits) -> Faces:
+    windows = geometry.windows_at(geometry.centres(hits.windows), geometry.sides(hits.windows)[:, 0])
+    boxes = geometry.decode_boxes(hits.offsets, windows)
+    return _without_landmarks(boxes, hits.scores).take(_is_sound(boxes))
+
+
+def _voted(faces: Faces, winner: np.ndarray) -> Faces:
+    """Each survivor becomes the mean of the boxes that agree with it, weighted by their odds."""
+    scores = faces.scores.astype(np.float64).clip(1e-6, 0.99)
+    weights = np.sqrt(scores / (1 - scores)) * (overlaps(faces.boxes, faces.boxes[winner]) > _VOTE_IOU)
+    values = np.column_stack([faces.boxes, faces.landmarks.reshape(-1, 10), np.ones(len(winner))])
+    sums = np.zeros_like(values)
+    np.add.at(sums, winner, weights[:, None] * values)
+    means = sums[winner, :-1] / sums[winner, -1:]
+    return Faces(means[:, :4], faces.scores, means[:, 4:].reshape(-1, 5, 2))

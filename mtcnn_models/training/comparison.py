@@ -1,0 +1,147 @@
+"""What FaceNet and the siamese model learn."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mtcnn_data.console import progress
+from mtcnn_data.errors import UserError
+from mtcnn_data.loaders.base import as_batch
+from mtcnn_data.loaders.faces import FaceBatch, FaceLoader, Faces, PairBatch, PairLoader
+from mtcnn_data.store.reader import Reader
+from mtcnn_models.comparison.scores import auc, calibrate
+from mtcnn_models.nets.facenet import EMBEDDING, FaceNet
+from mtcnn_models.nets.siamese import Siamese
+from mtcnn_models.settings import FaceNetSettings, SiameseSettings
+from mtcnn_models.training.lesson import Lesson, mean_of
+
+_TRIPLET_MARGIN = 0.2
+_SOFTMAX_SCALE = 30.0
+_VALIDATION_PAIRS = 8000
+
+
+@torch.no_grad()
+def features(net: FaceNet | Siamese, faces: Faces, chosen: np.ndarray, shown: bool = False) -> Tensor:
+    device, parts = next(net.parameters()).device, []
+    with Reader(faces.shards) as reader, progress(shown * len(chosen), "photos") as bar:
+        for at in range(0, len(chosen), 64):
+            parts.append(net(torch.from_numpy(faces.images(reader, chosen[at : at + 64])).to(device)))
+            bar.update(len(parts[-1]))
+    return torch.cat(parts)
+
+
+class Validation:
+    """Fixed pairs of people who are not trained on: the listed ones, or else drawn ones."""
+
+    def __init__(self, manifests: Sequence[Any]) -> None:
+        loader = PairLoader(manifests, split="val", rank=0, world_size=1)
+        if not len(loader.faces.listed_pairs()):
+            loader = PairLoader(manifests, split="val", pairs=_VALIDATION_PAIRS, rank=0, world_size=1)
+        pairs = loader.pairs(0)
+        self.faces, self.same = loader.faces, pairs[:, 2] > 0
+        self.chosen, sides = np.unique(pairs[:, :2], return_inverse=True)
+        self.sides = torch.from_numpy(sides.reshape(-1, 2))
+        if len(set(self.same)) < 2:
+            raise UserError("The val split needs pairs of one person and pairs of two.")
+
+    def similarities(self, net: FaceNet | Siamese, known: Tensor | None = None) -> np.ndarray:
+        vectors = features(net, self.faces, self.chosen) if known is None else known
+        with torch.no_grad():
+            return net.similarity(*vectors[self.sides].unbind(dim=1)).cpu().numpy()
+
+
+class _PairLesson(Lesson):
+    """Validates on held-out pairs, and at the end calibrates the score on them."""
+
+    net: FaceNet | Siamese
+    known: Tensor | None = None
+
+    def __init__(self, manifests: Sequence[Any]) -> None:
+        super().__init__()
+        try:
+            self.val: Validation | None = Validation(manifests)
+        except UserError:  # too few people; real faults show again when the train loader opens
+            self.val = None
+
+    def validate(self) -> dict[str, float]:
+        if self.val is None:
+            return {}
+        similarities = self.val.similarities(self.net, self.known)
+        if not np.ptp(similarities) > 0:  # as before BatchNorm's statistics have settled
+            return {}
+        self.net.about["calibration"] = _, middle = calibrate(similarities, self.val.same)
+        return {"accuracy": float(((similarities > middle) == self.val.same).mean()), "auc": auc(similarities, self.val.same)}
+
+    def finished(self) -> FaceNet | Siamese:
+        return self.net
+
+
+def triplet_loss(embeddings: Tensor, batch: FaceBatch) -> Tensor:
+    """Each photo against its person's farthest photo and the nearest of anyone else."""
+    distances = (2 - 2 * embeddings @ embeddings.T).clamp(min=1e-6).sqrt()
+    same = batch.labels[:, None] == batch.labels
+    others = same & (batch.rows[:, None] != batch.rows)  # an anchor is never its own positive
+    gap = (distances * others).amax(dim=1) - distances.masked_fill(same, 9).amin(dim=1)
+    return mean_of((gap + _TRIPLET_MARGIN).relu(), others.any(dim=1))
+
+
+class FaceNetLesson(_PairLesson):
+    def __init__(self, manifests: Sequence[Any], settings: FaceNetSettings) -> None:
+        super().__init__(manifests)
+        s = self.settings = settings
+        loader = self.loader = FaceLoader(manifests, max(2, s.batch_size // s.photos), s.photos, seed=s.seed, augment=s.augment)
+        self.net = FaceNet(loader.size, s.dropout)
+        if s.start:
+            self.net.load_state_dict(FaceNet.load(s.start).state_dict())
+        self.net.about = {"calibration": [15.0, 0.4]}
+        self.people = nn.Parameter(0.05 * torch.randn(len(loader.identities), EMBEDDING))
+
+    def forward(self, batch: FaceBatch) -> dict[str, Tensor]:
+        embeddings = self.net(batch.images)
+        with torch.autocast(self.device.type, enabled=False):
+            cosines = embeddings @ F.normalize(self.people).T
+            margins = torch.full_like(cosines[:, :1], -self.settings.margin)
+            logits = _SOFTMAX_SCALE * cosines.scatter_add(1, batch.labels[:, None], margins)
+            triplet = self.settings.triplet * triplet_loss(embeddings, batch)
+            return {"identity": F.cross_entropy(logits, batch.labels), "triplet": triplet}
+
+    def matrices(self) -> Iterable[Tensor]:
+        return [weight for weight in self.net.parameters() if weight.ndim > 1 and weight.shape[1] > 1]
+
+
+class _FeaturePairs(PairLoader):
+    """Pairs as indices, for a frozen trunk whose features are known."""
+
+    def _batches(self, epoch: int, steps: range) -> Iterator[PairBatch]:
+        pairs, edges = self.pairs(epoch), self.edges(self.rank)
+        for batch in (pairs[edges[step] : edges[step + 1]] for step in steps):
+            yield as_batch(PairBatch, batch[:, 0], batch[:, 1], batch[:, 2] > 0, self.faces.rows[batch[:, :2]])
+
+
+class SiameseLesson(_PairLesson):
+    net: Siamese
+
+    def __init__(self, manifests: Sequence[Any], settings: SiameseSettings) -> None:
+        super().__init__(manifests)
+        s, self.frozen = settings, settings.freeze
+        loader = (_FeaturePairs if s.freeze else PairLoader)(manifests, s.batch_size, seed=s.seed, augment=s.augment)
+        self.loader, self.faces = loader, loader.faces
+        self.net = Siamese.with_trunk(s.start, s.input_size or max(loader.size, 32))
+        self.net.trunk.requires_grad_(not s.freeze)
+        self.net.about = {"calibration": [1.0, 0.0]}
+
+    def prepare(self) -> None:
+        if self.frozen:
+            self.features = features(self.net, self.faces, np.arange(len(self.faces.positions)), shown=True)
+            self.known = features(self.net, self.val.faces, self.val.chosen) if self.val else None
+
+    def forward(self, batch: PairBatch) -> dict[str, Tensor]:
+        a, b = (self.features[side] if self.frozen else self.net(side) for side in (batch.a, batch.b))
+        return {"pair": F.binary_cross_entropy_with_logits(self.net.similarity(a, b), batch.same.float())}
+
+    def matrices(self) -> Iterable[Tensor]:
+        return [weight for weight in self.net.head[:-1].parameters() if weight.ndim > 1]

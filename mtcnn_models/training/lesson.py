@@ -1,0 +1,45 @@
+"""What the training loop needs to know of a model."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mtcnn_data.loaders.base import Loader
+from mtcnn_models.nets.weights import Model
+
+
+class Lesson(nn.Module):
+    """A model with its data and its losses. Calling it on a batch gives the weighted losses by name."""
+
+    loader: Loader[Any]
+    benefits_from_bfloat16 = True  # on a CPU that has it
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def prepare(self) -> None:
+        """Work done once, on the device, before the first step."""
+
+    def matrices(self) -> Iterable[Tensor]:
+        """The hidden weights, which Muon can train."""
+        raise NotImplementedError
+
+    def validate(self) -> dict[str, float]:
+        """Scores on the val split; none if there is no such split."""
+        raise NotImplementedError
+
+    def finished(self) -> Model:
+        """The model to store."""
+        raise NotImplementedError
+
+
+def mean_of(values: Tensor, weights: Tensor) -> Tensor:
+    """Zero, not NaN, when nothing is selected."""
+    return (values * weights).sum() / weights.sum().clamp(min=1)
+
+
+def on_device(batch: Any, device: torch.device) -> Any:
+    return type(batch)(*(tensor.to(device, non_blocking=True) for tensor in batch))

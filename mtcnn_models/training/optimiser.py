@@ -1,0 +1,55 @@
+"""The optimisers of a run, and their schedule."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mtcnn_models.settings import TrainSettings
+from mtcnn_models.training.lesson import Lesson
+
+_WARM_UP = 0.04
+
+
+def _flat(weight: Tensor) -> Tensor:
+    """A channels-last kernel as a matrix over the same memory."""
+    return (weight.permute(0, 2, 3, 1) if weight.ndim == 4 else weight).flatten(1)
+
+
+class Optimiser:
+    """Adam or AdamW on everything, or Muon on the hidden matrices and AdamW on the rest."""
+
+    def __init__(self, lesson: Lesson, settings: TrainSettings, steps: int) -> None:
+        self.settings, self.steps = settings, steps
+        self.hidden = list(lesson.matrices()) if settings.optimizer == "muon" else []
+        self.views = [_flat(weight.detach()) for weight in self.hidden]
+        rest = [p for p in lesson.parameters() if p.requires_grad and not any(p is other for other in self.hidden)]
+        decay = 0.0 if settings.optimizer == "adam" else settings.weight_decay
+        groups = [{"params": [p for p in rest if (p.ndim > 1) == large], "weight_decay": decay * large} for large in (False, True)]
+        self.parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)]
+        if self.views:
+            self.parts.append(torch.optim.Muon(self.views, weight_decay=decay, adjust_lr_fn="match_rms_adamw"))
+
+    def rate(self, step: int) -> float:
+        if self.settings.schedule == "constant":
+            return self.settings.learning_rate
+        warm = min(1, (step + 1) / (_WARM_UP * self.steps))
+        return self.settings.learning_rate * warm * (1 + math.cos(math.pi * step / self.steps)) / 2
+
+    def step(self, step: int) -> None:
+        for view, weight in zip(self.views, self.hidden, strict=True):
+            assert weight.grad is not None
+            view.grad, weight.grad = _flat(weight.grad), None
+        for part in self.parts:
+            for group in part.param_groups:
+                group["lr"] = self.rate(step)
+            part.step()
+            part.zero_grad()
+
+    def state_dict(self) -> list[dict[str, Any]]:
+        return [part.state_dict() for part in self.parts]
+
+    def load_state_dict(self, states: list[dict[str, Any]]) -> None:
+        for part, state in zip(self.parts, states, strict=True):
+            part.load_state_dict(state)
