@@ -58,6 +58,11 @@ def short(url: str) -> str:
     return redact(url).removeprefix(os.getcwd().rstrip("/") + "/")
 
 
+def spreadsheet_text(path: str) -> str:
+    """The same path, spelled so that no spreadsheet takes it for a formula."""
+    return f"./{path}" if path.lstrip().startswith(("=", "+", "-", "@")) else path
+
+
 def columns(rows: Sequence[Sequence[Any]]) -> str:
     """Aligned text: words to the left, and columns that end in a number to the right."""
     cells = [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows]

@@ -23,6 +23,8 @@ class BadPhoto(UserError):
 class DamagedShard(UserError):
     """A shard or manifest part that is missing, cut or altered."""
 
-
-def damaged(url: str, fault: str) -> DamagedShard:
-    return DamagedShard(f"{url} {fault}. Run `mtcnn-data verify`, then the build command again to mend it.")
+    def __init__(self, url: str, fault: str = "") -> None:
+        # Without a fault, `url` is the whole message: that is how pickle and DataLoader make their copies.
+        cure = "Run `mtcnn-data verify`, then the build command again to mend it."
+        super().__init__(f"{url} {fault}. {cure}" if fault else url)
+        self.url, self.fault = redact(url), fault

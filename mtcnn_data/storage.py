@@ -172,6 +172,13 @@ def remove_tree(url: str) -> None:
             shutil.rmtree(url)
 
 
+def check_output(path: Location, suffixes: Sequence[str], overwrite: bool) -> None:
+    if not os.fspath(path).lower().endswith(tuple(suffixes)):
+        raise UserError(f"{path} must end in {' or '.join(suffixes)}.")
+    if not overwrite and size(normal(path)) is not None:
+        raise UserError(f"{path} exists. Add --overwrite to replace it, or choose another name.")
+
+
 def free_bytes(url: str) -> int | None:
     if is_remote(url):
         return None

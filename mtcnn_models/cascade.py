@@ -42,7 +42,9 @@ def train_cascade(
     shared = {"roles": crops.roles, "boxes": crops.boxes, "val_share": crops.val_share}
     mining, training = {}, {}
     for size, net in NETS.items():
-        mining[size] = file.settings(MineSettings, shared | file.table("mine", net, False), {"size": size, "seed": seed})
+        mining[size] = file.settings(
+            MineSettings, shared | file.table("mine", net, False), {"size": size, "seed": seed}
+        )
         training[size] = file.settings(NetSettings, file.table("train", net, False), {"arch": arch, "seed": seed})
     options, models = Options(root, workers, overwrite=overwrite), f"{root}/models"
 

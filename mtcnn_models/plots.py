@@ -1,15 +1,23 @@
 """Line plots as PNG files."""
 
-import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mtcnn_data import storage
+from mtcnn_data.views.drawing import check_png, write_png
 
 
 def _save(figure: Any, path: storage.Location) -> None:
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=100)
-    storage.write(storage.normal(path), buffer.getvalue())
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+    (canvas := FigureCanvasAgg(figure)).draw()
+    write_png(path, canvas.buffer_rgba())
+
+
+def check_plot(path: str | None) -> None:
+    """Before the work, not after it."""
+    if path:
+        check_png(path)
 
 
 def plot_curves(history: Sequence[Mapping[str, float]], path: storage.Location) -> None:

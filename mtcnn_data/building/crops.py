@@ -10,13 +10,13 @@ from mtcnn_data import storage
 from mtcnn_data.building import plan
 from mtcnn_data.building.plan import Job, Made, Task
 from mtcnn_data.building.quotas import assign_roles, quotas
-from mtcnn_data.building.run import UNREADABLE, Built, Options, run
+from mtcnn_data.building.run import Built, Options, run
 from mtcnn_data.crops.picture import Picture
 from mtcnn_data.errors import BadPhoto, UserError
 from mtcnn_data.geometry import FACE, FLIPPED, IOU, KIND, KINDS, WINDOW_WIDTH
 from mtcnn_data.settings import CropSettings, Recipe
 from mtcnn_data.sources.discover import Sources
-from mtcnn_data.sources.photo import SPLITS, Skip
+from mtcnn_data.sources.photo import SPLITS, UNREADABLE, Skip
 from mtcnn_data.sources.source import Photos, read_sources
 from mtcnn_data.store import manifest, records
 from mtcnn_data.store.dataset import Count
@@ -74,12 +74,22 @@ class CropMaker:
         shapes, skipped = np.zeros((len(photos), 2), np.int32), []
         faces, units = np.append(photos.first, len(photos.faces)).tolist(), task.bounds.tolist()
         files = storage.read_ahead(photos.location.tolist(), Picture.fetch)
-        for at, (fetch, source, seed) in enumerate(zip(files, photos.source.tolist(), task.seeds(self.seed), strict=True)):
+        for at, (fetch, source, seed) in enumerate(
+            zip(files, photos.source.tolist(), task.seeds(self.seed), strict=True)
+        ):
             origin, reached = self.origins[source], []
             try:
                 picture = Picture(fetch(), origin.upright)
-                scene = Scene(picture, photos.faces[faces[at] : faces[at + 1]], task.units[units[at] : units[at + 1]], origin.role, seed)
-                for proposed, size, start, crops, kept in zip(self.propose(scene, sizes), sizes, filled, pixels, windows, strict=True):
+                scene = Scene(
+                    picture,
+                    photos.faces[faces[at] : faces[at + 1]],
+                    task.units[units[at] : units[at + 1]],
+                    origin.role,
+                    seed,
+                )
+                for proposed, size, start, crops, kept in zip(
+                    self.propose(scene, sizes), sizes, filled, pixels, windows, strict=True
+                ):
                     reached.append(stop := start + len(proposed))
                     picture.cut(proposed, size, crops[start:stop])
                     kept[start:stop] = proposed

@@ -12,13 +12,13 @@ import simplejpeg
 from mtcnn_data import storage
 from mtcnn_data.building import plan
 from mtcnn_data.building.plan import Job, Made, Task
-from mtcnn_data.building.run import UNREADABLE, Built, Options, run, tally
+from mtcnn_data.building.run import Built, Options, run, tally
 from mtcnn_data.crops.align import cut_face
 from mtcnn_data.crops.picture import Picture
 from mtcnn_data.errors import BadPhoto
 from mtcnn_data.settings import FaceSettings, Recipe
 from mtcnn_data.sources.discover import Sources
-from mtcnn_data.sources.photo import SPLITS, Skip
+from mtcnn_data.sources.photo import SPLITS, UNREADABLE, Skip
 from mtcnn_data.sources.source import BOX, LANDMARKS, Photos, Source, read_sources
 from mtcnn_data.store import records
 from mtcnn_data.store.dataset import Count
@@ -57,7 +57,9 @@ class FaceMaker:
             jpegs.append([simplejpeg.encode_jpeg(crop, self.quality) for crop in crops])
             notes.append({"source": name, "image": photos.image[at], "identity": photos.identity[at]})
             aligned.append(found)
-        kinds = Counter((ALIGNED if found else UNALIGNED, note["source"]) for found, note in zip(aligned, notes, strict=True))
+        kinds = Counter(
+            (ALIGNED if found else UNALIGNED, note["source"]) for found, note in zip(aligned, notes, strict=True)
+        )
         counts = [Count(task.split, *key, rows) for key, rows in kinds.items()]
         named = {name: [note[name] for note in notes] for name in ("source", "image", "identity")}
         for at, prefix in enumerate(prefixes.values()):
@@ -81,7 +83,10 @@ def _linked(source: Source) -> np.ndarray:
 def _keep_people_whole(photos: Photos) -> None:
     """A person listed in several splits goes to the last of them. Numbers name people within a source only."""
     known = np.flatnonzero(photos.identity != "")
-    people = [(name, source if name.isdigit() else -1) for name, source in zip(photos.identity[known], photos.source[known].tolist(), strict=True)]
+    people = [
+        (name, source if name.isdigit() else -1)
+        for name, source in zip(photos.identity[known], photos.source[known].tolist(), strict=True)
+    ]
     last: dict[tuple[str, int], int] = {}
     for person, split in zip(people, photos.split[known].tolist(), strict=True):
         last[person] = max(split, last.get(person, split))

@@ -5,29 +5,27 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
-from importlib.metadata import version
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
-from mtcnn_data import __version__, storage
+from mtcnn_data import storage
 from mtcnn_data.building import plan
 from mtcnn_data.building.lock import locked
 from mtcnn_data.building.plan import SHARD_BYTES, Job, Maker, Task
 from mtcnn_data.building.stage import Receipt, Stage, differences, receipt_url
+from mtcnn_data.building.versions import versions
 from mtcnn_data.building.workers import run_tasks
 from mtcnn_data.console import progress, readable
 from mtcnn_data.errors import UserError
-from mtcnn_data.sources.photo import Skip
+from mtcnn_data.sources.photo import UNREADABLE, Skip
 from mtcnn_data.sources.source import check_bad_photos
 from mtcnn_data.store import manifest, records
 from mtcnn_data.store.dataset import Count, Dataset, Description, Paths, Shard
 
 log = logging.getLogger("mtcnn")
-UNREADABLE = "unreadable photo"
-_LIBRARIES = ("numba", "numpy", "pillow", "pyarrow", "simplejpeg")
 _MANIFEST_ROW_BYTES = 80
 
 
@@ -68,10 +66,6 @@ class _Target:
     receipts: dict[str, Receipt] = field(default_factory=dict)
 
 
-def versions() -> dict[str, str]:
-    return {"mtcnn-data": __version__} | {name: version(name) for name in _LIBRARIES}
-
-
 def tally(counts: Iterable[Count]) -> list[Count]:
     rows = Counter[tuple[str, str, str]]()
     for count in counts:
@@ -92,7 +86,9 @@ def _target(job: Job, size: int, root: str) -> _Target:
     description = Description(
         content=job.content,
         size=size,
-        recipe=msgspec.json.decode(msgspec.json.encode(asdict(job.settings) | job.recipe.get(size, {}) | {"size": size})),
+        recipe=msgspec.json.decode(
+            msgspec.json.encode(asdict(job.settings) | job.recipe.get(size, {}) | {"size": size})
+        ),
         versions=versions(),
         sources=sources,
         rows=rows,
@@ -132,6 +128,7 @@ def _prepare(target: _Target, overwrite: bool, locks: ExitStack) -> Built | None
     def unchanged() -> Built | None:
         target.existing = None if overwrite or stage.is_publishing() else stage.published()
         if target.existing and not stage.damaged(target.existing):
+            stage.sweep()
             return Built(stage.paths.manifest, "unchanged", target.existing.description)
         return None
 
@@ -170,7 +167,11 @@ def _run_tasks(job: Job, targets: Sequence[_Target], options: Options) -> None:
     """Runs the tasks of sizes that share them, so that each photo is read once."""
     left = {name: units for t in targets for name, units in t.units.items() if name not in t.receipts}
     calls = (
-        (job.make, task, {t.stage.plan.size: t.stage.work for t in targets if task.name in t.units.keys() - t.receipts.keys()})
+        (
+            job.make,
+            task,
+            {t.stage.plan.size: t.stage.work for t in targets if task.name in t.units.keys() - t.receipts.keys()},
+        )
         for task in plan.tasks(job.work, left)
     )
     by_size = {target.stage.plan.size: target for target in targets}

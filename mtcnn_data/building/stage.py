@@ -8,12 +8,14 @@ OUT/.staging/NAME/plan.json      what is being built
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from mtcnn_data import storage
+from mtcnn_data.building.lock import locked
 from mtcnn_data.errors import UserError
 from mtcnn_data.sources.photo import Skip
 from mtcnn_data.store.dataset import Count, Dataset, Description, Paths, Shard
@@ -100,6 +102,13 @@ class Stage:
     def discard(self) -> None:
         storage.remove_tree(self.paths.staging)
 
+    def sweep(self) -> None:
+        """Clears what a kill just after publishing left behind, unless it is another build's."""
+        earlier = Description.read(self._plan_url)
+        if storage.listing(self.paths.staging) and not (earlier and differences(earlier, self.plan)):
+            with suppress(UserError, OSError), locked(self.paths):
+                self.discard()
+
     def mend(self, dataset: Dataset, receipts: Iterable[Receipt]) -> None:
         stored = {shard.name: shard for shard in dataset.shards}
         for receipt in receipts:
@@ -159,5 +168,7 @@ def _swap_folder(folder: str, target: str, before: set[str], after: set[str]) ->
 
 
 def _swap_objects(folder: str, target: str, before: set[str], after: set[str]) -> None:
-    storage.each(lambda name: storage.move(f"{folder}/{name}", f"{target}/{name}"), storage.listing(folder).keys() & after)
+    storage.each(
+        lambda name: storage.move(f"{folder}/{name}", f"{target}/{name}"), storage.listing(folder).keys() & after
+    )
     storage.each(lambda name: storage.remove(f"{target}/{name}"), before - after)

@@ -47,7 +47,7 @@ class Picture:
         except (ValueError, KeyError):
             return False
         _check_size(self.width, self.height)
-        if colours in ("CMYK", "YCCK") or (self._upright and b"Exif\0" in data[:1 << 17] and _is_turned(data)):
+        if colours in ("CMYK", "YCCK") or (self._upright and b"Exif\0" in data[: 1 << 17] and _is_turned(data)):
             return False
         self._jpeg = data
         return True

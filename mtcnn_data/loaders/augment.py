@@ -64,7 +64,7 @@ class FaceAugment(Augment):
             if blurred or salted or speckled:
                 face[:] = cv2.GaussianBlur(face, (7, 7), rng.uniform(0.3, 0.3 + size / 70))
             if erased:
-                (width, height), (x, y) = rng.integers(size // 8, size // 2, 2), rng.integers(0, size * 7 // 8, 2)
+                (width, height), (x, y) = (rng.integers(size // 8, size // 2, 2), rng.integers(0, size * 7 // 8, 2))
                 face[y : y + height, x : x + width] = rng.integers(256, size=3)
 
 

@@ -40,7 +40,9 @@ class PairBatch(NamedTuple):
 class Faces:
     """The chosen rows of face datasets, and the people in them who have two photos or more."""
 
-    def __init__(self, manifest: Any, split: str | None, where: Any, root: storage.Location | None, **cache: Any) -> None:
+    def __init__(
+        self, manifest: Any, split: str | None, where: Any, root: storage.Location | None, **cache: Any
+    ) -> None:
         self.shards = shards = Shards.open(manifest, "faces", root, **cache)
         selection = select(shards, manifest, split, where)
         shards.check_sizes(selection.shards)

@@ -111,7 +111,7 @@ class Stream:
         windows = np.array_split(np.arange(len(spans.first)), -(-len(spans.first) // WINDOW))
         for at, window in enumerate(windows):
             held = Spans(spans.first[window], spans.length[window])
-            yield begin, held, spans.first[window[-1] + 1 :][:WINDOW], (self.epoch, number, at, self.stretch.start)
+            yield (begin, held, spans.first[window[-1] + 1 :][:WINDOW], (self.epoch, number, at, self.stretch.start))
             begin += held.total
 
     def _mixed(self, spans: Spans, key: tuple[int, ...]) -> np.ndarray:
@@ -128,5 +128,5 @@ class Stream:
 
 def apportion(sizes: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Splits each size by the shares, to within one, and without favouring any share in the long run."""
-    edges = (sizes[..., None] * (np.cumsum(shares) / shares.sum()) + rng.uniform(1e-6, 1 - 1e-6, (*sizes.shape, 1)))
+    edges = sizes[..., None] * (np.cumsum(shares) / shares.sum()) + rng.uniform(1e-6, 1 - 1e-6, (*sizes.shape, 1))
     return np.diff(edges.astype(np.int64), prepend=0)

@@ -10,11 +10,11 @@ from mtcnn_data.sources.photo import SPLITS, Face, Format, Photo, Reading, Skip,
 
 BOXES, WILD, ALIGNED = "list_bbox_celeba", "list_landmarks_celeba", "list_landmarks_align_celeba"
 PARTITION, IDENTITY = "list_eval_partition", "identity_celeba"
-_POINTS = [f"{p}_{axis}" for p in ("lefteye", "righteye", "nose", "leftmouth", "rightmouth") for axis in "xy"]
+POINTS = [f"{p}_{axis}" for p in ("lefteye", "righteye", "nose", "leftmouth", "rightmouth") for axis in "xy"]
 _COLUMNS = {
     BOXES: ["x_1", "y_1", "width", "height"],
-    WILD: _POINTS,
-    ALIGNED: _POINTS,
+    WILD: POINTS,
+    ALIGNED: POINTS,
     PARTITION: ["partition"],
     IDENTITY: ["identity"],
 }

@@ -41,6 +41,7 @@ To try the tool on drawn photos: mtcnn-data demo demo && mtcnn-data build demo/d
   a folder of photos for each person, or cls_train.txt
   CelebA with identity_CelebA.txt, or LFW with pairs.txt
   contest pairs with annos.csv, or a CSV of a,b,label""",
+    "pairs": "Name LFW's folder or its pairs.txt, a contest folder with annos.csv, or a CSV of a,b,label.",
 }
 
 
@@ -74,9 +75,9 @@ def _annotated(folder: Folder) -> list[Found]:
         place = folder.folder(path)
         stems = {name.rpartition(".")[0] for name in place.files if is_photo(name)} if place else set()
         for name, file in sorted(place.files.items()) if place else ():
-            if name.rpartition(".")[0] not in stems and (format := _format(file)):
-                if not path or path in format.folders:
-                    files.setdefault(format, []).append(file)
+            format = None if name.rpartition(".")[0] in stems else _format(file)  # not one photo's own labels
+            if format and (not path or path in format.folders):
+                files.setdefault(format, []).append(file)
     return [Found(format, folder, listed) for format, listed in files.items()]
 
 
@@ -131,7 +132,7 @@ def discover(sources: Sources, need: Need, loose: bool = False) -> list[Found]:
                 "`mtcnn-data build-faces`. To label photos with the detector, run `mtcnn-models detect`."
             )
         if not fitting:
-            raise UserError(f"No dataset to build from in {url}. {_WHAT_TO_PUT[need]}")
+            raise UserError(f"There is no dataset with {need} in {url}. {_WHAT_TO_PUT[need]}")
         for dataset in found:
             if dataset not in fitting:
                 log.info("Passing over %s: it names no %s.", dataset.folder.url, need)

@@ -71,17 +71,17 @@ def _read_table(reading: Reading) -> Iterator[Photo | Pair]:
         header, columns = _header(sheet)
         if not header:
             raise sheet.error(1, "expected the header `id,label` or `a,b,label`.")
-        if "label" not in columns and reading.role != "unlabelled":
+        if "label" not in columns and reading.need != "pairs":
             raise UserError(f"{file.url} has no `label` column. Add one, with 1 for the same person, else 0.")
         for line, row in sheet.records(header, columns):
-            label = row.get("label", "0").lower()
-            if label not in _LABELS:
+            label = row.get("label", "").lower()
+            if "label" in row and label not in _LABELS:
                 raise sheet.error(line, f"the label is {label!r}. Use 1 for the same person, else 0.")
             names = (row["a"], row["b"]) if "a" in row else (f"{row['id']}/a.jpg", f"{row['id']}/b.jpg")
             a, b = (Photo(name, find(name), (), split) for name in names)
-            yield Pair(a, b, _LABELS[label], int(sheet.numbers(line, [row.get("fold") or "0"])[0]))
+            yield Pair(a, b, _LABELS.get(label), int(sheet.numbers(line, [row.get("fold") or "0"])[0]))
 
 
-TABLE = Format("", _claims_table, _read_table, gives=("people",), upright=True)
-LFW = Format("lfw", lambda file: _is_text(file) and _stem(file) in _LFW_LISTS, _read_lfw, gives=("people",))
-CONTEST = Format("contest", lambda file: _is_text(file) and _stem(file) == "annos", _read_table, ("people",))
+TABLE = Format("", _claims_table, _read_table, gives=("people", "pairs"), upright=True)
+LFW = Format("lfw", lambda file: _is_text(file) and _stem(file) in _LFW_LISTS, _read_lfw, gives=("people", "pairs"))
+CONTEST = Format("contest", lambda file: _is_text(file) and _stem(file) == "annos", _read_table, ("people", "pairs"))

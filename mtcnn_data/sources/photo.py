@@ -9,7 +9,8 @@ from mtcnn_data.sources.folder import File, Folder
 
 SPLITS = ("train", "val", "test")
 _SPLIT_WORDS = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
-Need = Literal["boxes", "people"]
+Need = Literal["boxes", "people", "pairs"]
+MISSING, UNREADABLE = "missing photo", "unreadable photo"
 
 
 class Face(NamedTuple):
@@ -29,7 +30,7 @@ class Photo(NamedTuple):
 class Pair(NamedTuple):
     a: Photo
     b: Photo
-    same: bool
+    same: bool | None
     fold: int = 0
 
 

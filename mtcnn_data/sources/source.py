@@ -11,10 +11,9 @@ import xxhash
 from mtcnn_data import limits
 from mtcnn_data.errors import UserError
 from mtcnn_data.sources.discover import Found, Sources, discover
-from mtcnn_data.sources.photo import SPLITS, Need, Pair, Photo, Reading, Skip
+from mtcnn_data.sources.photo import MISSING, SPLITS, Need, Pair, Photo, Reading, Skip
 
 BOX, LANDMARKS = slice(0, 4), slice(4, 14)
-MISSING = "missing photo"
 _NO_LANDMARKS = [float("nan")] * 10
 
 
@@ -65,7 +64,7 @@ class Source:
     upright: bool
     photos: Photos
     flaws: dict[int, str]  # by row of `photos.faces`
-    pairs: np.ndarray  # rows of a, b (-1 for a photo left out), same, fold
+    pairs: np.ndarray  # rows of a, b (-1 for a photo left out), same (-1 if unknown), fold
     pair_names: list[tuple[str, str]]
     skipped: list[Skip] = field(default_factory=list)
     bad_photos: int = 0
@@ -142,7 +141,9 @@ def _read(found: Found, name: str, number: int, need: Need, boxes: str) -> Sourc
     collector, pairs, names = _Collector(reading), [], []
     for item in found.format.read(reading):
         if isinstance(item, Pair):
-            pairs.append((collector.add(item.a), collector.add(item.b), item.same, item.fold))
+            pairs.append(
+                (collector.add(item.a), collector.add(item.b), -1 if item.same is None else item.same, item.fold)
+            )
             names.append((item.a.image, item.b.image))
         else:
             collector.add(item)
@@ -150,7 +151,16 @@ def _read(found: Found, name: str, number: int, need: Need, boxes: str) -> Sourc
     skipped = reading.skipped + [Skip(name, image, -1, reason) for image, reason in collector.bad.items()]
     listed = np.array(pairs, np.int64).reshape(-1, 4)
     return Source(
-        name, found.folder.url, reading.role, found.format.upright, photos, flaws, listed, names, skipped, len(collector.bad)
+        name,
+        found.folder.url,
+        reading.role,
+        found.format.upright,
+        photos,
+        flaws,
+        listed,
+        names,
+        skipped,
+        len(collector.bad),
     )
 
 

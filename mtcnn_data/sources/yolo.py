@@ -73,7 +73,9 @@ def _rows(file: File) -> list[list[float]]:
 def _face(row: list[float], width: int, height: int) -> Face:
     _, cx, cy, w, h, *rest = row
     step = max(len(rest) // 5, 2)
-    points = [[rest[at] * width, rest[at + 1] * height, *rest[at + 2 : at + step]] for at in range(0, len(rest) - 1, step)]
+    points = [
+        [rest[at] * width, rest[at + 1] * height, *rest[at + 2 : at + step]] for at in range(0, len(rest) - 1, step)
+    ]
     return Face(corners((cx - w / 2) * width, (cy - h / 2) * height, w * width, h * height), five_points(points))
 
 

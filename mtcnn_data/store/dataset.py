@@ -12,7 +12,7 @@ import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
 
 from mtcnn_data import storage
-from mtcnn_data.errors import UserError, damaged
+from mtcnn_data.errors import DamagedShard, UserError
 from mtcnn_data.store import manifest
 from mtcnn_data.store.manifest import FORMAT_VERSION
 
@@ -160,17 +160,21 @@ class Dataset:
         """Each shard's first row in `pd.read_parquet`, and then the total."""
         return np.cumsum([0, *(shard.rows for shard in self.shards)])
 
-    def wrong_sizes(self) -> dict[str, tuple[str, str]]:
-        """The file and the fault, by shard, for files that are missing or of another length."""
+    @property
+    def is_listable(self) -> bool:
+        return not self.paths.root.startswith(("http://", "https://"))
+
+    def wrong_sizes(self) -> dict[str, DamagedShard]:
+        """By shard, the files that are missing or of another length. Over HTTP only reading finds them."""
         faults = {}
-        for folder, suffix in ((self.paths.manifest, "parquet"), (self.paths.shards, "tar")):
+        for folder, suffix in ((self.paths.manifest, "parquet"), (self.paths.shards, "tar")) * self.is_listable:
             sizes = storage.listing(folder)
             for shard in self.shards:
                 found = sizes.get(f"{shard.name}.{suffix}")
                 stored = shard.bytes if suffix == "tar" else shard.manifest_bytes
                 if found != stored:
                     fault = "is missing" if found is None else f"has {found:,} bytes instead of {stored:,}"
-                    faults[shard.name] = f"{folder}/{shard.name}.{suffix}", fault
+                    faults[shard.name] = DamagedShard(f"{folder}/{shard.name}.{suffix}", fault)
         return faults
 
     def part(self, shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
@@ -179,9 +183,9 @@ class Dataset:
         try:
             data = storage.read(url)
         except FileNotFoundError:
-            raise damaged(url, "is missing") from None
+            raise DamagedShard(url, "is missing") from None
         if xxh3_64_hexdigest(data) != shard.manifest_checksum:
-            raise damaged(url, "fails its checksum")
+            raise DamagedShard(url, "fails its checksum")
         return manifest.decode(data, columns)
 
     def parts(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from mtcnn_data import storage
-from mtcnn_data.errors import UserError, damaged
+from mtcnn_data.errors import DamagedShard, UserError
 from mtcnn_data.store import records
 from mtcnn_data.store.cache import DEFAULT_BYTES, Cache
 from mtcnn_data.store.dataset import Dataset, dataset_of
@@ -59,11 +59,11 @@ class Shards:
         return self.starts.searchsorted(positions, side="right") - 1
 
     def check_sizes(self, used: np.ndarray) -> None:
-        """Fails now rather than an hour into training. HTTP has no listing, so there the reads find out."""
-        faults = {id(d): d.wrong_sizes() for d in self.datasets if not d.paths.root.startswith("http")}
+        """Fails now rather than an hour into training."""
+        faults = {id(d): d.wrong_sizes() for d in self.datasets}
         for dataset, shard in (self.listed[index] for index in used):
-            if fault := faults.get(id(dataset), {}).get(shard.name):
-                raise damaged(*fault)
+            if fault := faults[id(dataset)].get(shard.name):
+                raise fault
 
     def positions(self, frame: Any) -> np.ndarray:
         """Where each row of a DataFrame lies."""
@@ -83,6 +83,15 @@ class Shards:
         if not (valid & (offsets >= 0) & (offsets < np.diff(bases)[shards])).all():
             raise UserError("The DataFrame has offsets at which no record starts. Read the manifest again.")
         return positions
+
+    def rows(self, positions: np.ndarray, columns: Sequence[str] | None) -> pa.Table:
+        """The manifest's rows at some positions, reading only the parts that hold them."""
+        indices, parts = self.shard_of(positions), []
+        order = indices.argsort(kind="stable")
+        for group in np.split(order, np.flatnonzero(np.diff(indices[order])) + 1):
+            dataset, shard = self.listed[index := indices[group[0]]]
+            parts.append(dataset.part(shard, columns).take(positions[group] - self.starts[index]))
+        return pa.concat_tables(parts).take(order.argsort())
 
     def table(self, columns: Sequence[str]) -> pa.Table:
         return pa.concat_tables(dataset.table(columns) for dataset in self.datasets)
@@ -162,10 +171,10 @@ class Reader:
             try:
                 whole = self._fill(shard, offset, block, fresh) == len(block)
             except FileNotFoundError:
-                raise damaged(url, "is missing") from None
+                raise DamagedShard(url, "is missing") from None
             if whole and records.is_intact(block, seal, offset):
                 return
-        raise damaged(url, f"fails its checksum at byte {offset:,}" if whole else "is cut short")
+        raise DamagedShard(url, f"fails its checksum at byte {offset:,}" if whole else "is cut short")
 
     def crops(self, positions: np.ndarray, pixels: np.ndarray, targets: np.ndarray, slots: np.ndarray) -> None:
         """Copies each record's pixels and packed targets into the rows `slots` of two arrays of bytes."""
@@ -180,7 +189,11 @@ class Reader:
         held = ((begins.cumsum() - 1) * BLOCK_ROWS + within) % len(self._buffer)
         firsts = np.flatnonzero(begins)
         blocks = list(zip(indices[firsts].tolist(), ((local - within)[firsts] * layout.length).tolist(), strict=True))
-        buffer, length, room = self._buffer.reshape(-1).data, BLOCK_ROWS * layout.length, len(self._buffer) // BLOCK_ROWS
+        buffer, length, room = (
+            self._buffer.reshape(-1).data,
+            BLOCK_ROWS * layout.length,
+            len(self._buffer) // BLOCK_ROWS,
+        )
         for at in range(0, len(blocks), room):
             for start, (shard, offset) in zip(range(0, len(buffer), length), blocks[at : at + room], strict=False):
                 self.block(shard, offset, buffer[start : start + min(length, shards.lengths[shard] - offset)])
@@ -193,7 +206,7 @@ class Reader:
         import simplejpeg
 
         size = self.shards.size
-        images, buffer = np.empty((len(positions), size, size, 3), np.uint8), memoryview(bytearray(lengths.max()))
+        images, buffer = (np.empty((len(positions), size, size, 3), np.uint8), memoryview(bytearray(lengths.max())))
         places = zip(self.shards.shard_of(positions).tolist(), offsets.tolist(), lengths.tolist(), strict=True)
         for image, (shard, offset, length) in zip(images, places, strict=True):
             self.block(shard, offset, buffer[:length])

@@ -148,9 +148,7 @@ class CropLayout:
         yield END
 
 
-def face_shard(
-    prefix: str, jpegs: Sequence[bytes], notes: Sequence[dict[str, str]]
-) -> tuple[int, list[bytes]]:
+def face_shard(prefix: str, jpegs: Sequence[bytes], notes: Sequence[dict[str, str]]) -> tuple[int, list[bytes]]:
     """The seal, and the records of a shard of faces. Each record is a block of its own."""
     seal, offset, records = xxh3_64(b"".join(jpegs)).intdigest(), 0, []
     for name, jpeg, note in zip(keys(prefix, len(jpegs)), jpegs, notes, strict=True):

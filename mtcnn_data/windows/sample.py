@@ -97,9 +97,7 @@ def _on_face(
 
 
 @compiled
-def sample(
-    faces: np.ndarray, quotas: np.ndarray, width: int, height: int, seed: int, rules: np.ndarray
-) -> np.ndarray:
+def sample(faces: np.ndarray, quotas: np.ndarray, width: int, height: int, seed: int, rules: np.ndarray) -> np.ndarray:
     """Labelled windows for rows of (face, count of each kind). Those not found in TRIES are left out."""
     negative, part, positive, rotation, mirror = rules[0], rules[1], rules[2], rules[3], rules[4]
     np.random.seed(seed)

@@ -52,12 +52,17 @@ def locate(detector: Detector, pictures: Sequence[Picture]) -> list[Located]:
         left = [at for at, (distance, _) in enumerate(best) if distance > _CENTRAL]
         shorts = [min(pictures[at].width, pictures[at].height) for at in left]
         margins = [round(_MARGIN * short) if share == _SHARES[0] else 0 for short in shorts]
-        padded = [cv2.copyMakeBorder(pictures[at].pixels, *[m] * 4, cv2.BORDER_REPLICATE) for at, m in zip(left, margins, strict=True)]
+        padded = [
+            cv2.copyMakeBorder(pictures[at].pixels, *[m] * 4, cv2.BORDER_REPLICATE)
+            for at, m in zip(left, margins, strict=True)
+        ]
         smallest = [max(detector.settings.min_face, share * short) for short in shorts]
         found = detector.by_stage([Picture(pixels) for pixels in padded], smallest)[-1] if left else []
         for at, faces, short, margin in zip(left, found, shorts, margins, strict=True):
             middle = np.array([pictures[at].width, pictures[at].height]) / 2 + margin
-            for distance, points in zip(np.linalg.norm(geometry.centres(faces.boxes) - middle, axis=1), faces.landmarks, strict=True):
+            for distance, points in zip(
+                np.linalg.norm(geometry.centres(faces.boxes) - middle, axis=1), faces.landmarks, strict=True
+            ):
                 if distance / short < best[at][0]:
                     best[at] = distance / short, points.astype(np.float64) - margin
     return [Located(picture, landmarks) for picture, (_, landmarks) in zip(pictures, best, strict=True)]
@@ -82,7 +87,7 @@ def align(
 ) -> list[Built]:
     """`mtcnn-models align` from Python: `build_faces`, with the detector's landmarks."""
     options, file = Options.take(keywords), Recipe(recipe)
-    settings, detector = file.settings(FaceSettings, file.table("faces"), keywords), Detector(weights, device=device)
+    settings, detector = (file.settings(FaceSettings, file.table("faces"), keywords), Detector(weights, device=device))
     job = face_job(sources, settings, _Framer(detector), loose=True)
     job.recipe = {size: {"weights": [net.digest() for net in detector.stages.nets]} for size in settings.size}
     return run(job, options)

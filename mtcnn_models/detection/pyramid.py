@@ -1,11 +1,12 @@
-"""P-Net over whole pyramids, packed into one tall sheet and run in tiles of one shape.
+"""P-Net over whole pyramids, packed into one tall sheet and run in tiles of few shapes.
 
-One shape means that the convolutions are planned once, and tiles bound the memory for any photo.
+Few shapes mean that the convolutions are planned once, and tiles bound the memory for any photo.
 """
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from mtcnn_data.crops.picture import Picture
@@ -13,6 +14,8 @@ from mtcnn_data.crops.picture import Picture
 CELL, STRIDE = 12, 2
 _OVERLAP = CELL - STRIDE
 WIDTH = 256 + _OVERLAP
+_ROW_STEP = 16  # the last tile is shorter, by steps of this
+Accepted = tuple[np.ndarray, np.ndarray, np.ndarray]  # of a tile: rows and columns, scores, box offsets
 
 
 class Hits(NamedTuple):
@@ -70,25 +73,26 @@ def _place(pieces: Sequence[_Piece]) -> tuple[np.ndarray, int]:
 def scan(
     pictures: Sequence[Picture],
     levels: Sequence[list[float]],
-    run: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]],
+    run: Callable[[list[np.ndarray]], list[Accepted]],
     tile_rows: int,
 ) -> list[Hits]:
-    """`run` gives a tile's accepted cells: their rows and columns, their scores and their box offsets."""
     pieces = [piece for at, picture in enumerate(pictures) for piece in _pieces(at, picture, levels[at])]
     corners, height = _place(pieces)
-    tiles = -(-max(height - _OVERLAP, 0) // tile_rows)
-    sheet = np.zeros((tiles * tile_rows + _OVERLAP, WIDTH, 4), np.uint8)
+    height = _ROW_STEP * -(-max(height - _OVERLAP, 0) // _ROW_STEP)
+    sheet = np.zeros((height + _OVERLAP, WIDTH, 3), np.uint8)
     owners = np.full((len(sheet) // STRIDE, WIDTH // STRIDE), -1, np.int32)
     cells = np.zeros(len(pictures), np.int64)
     for index, (piece, (x, y)) in enumerate(zip(pieces, corners.tolist(), strict=True)):
         rows, columns = piece.pixels.shape[:2]
-        sheet[y : y + rows, x : x + columns] = piece.pixels
+        cv2.cvtColor(piece.pixels, cv2.COLOR_RGBA2RGB, sheet[y : y + rows, x : x + columns])
         owned = owners[y // STRIDE : (y + rows - _OVERLAP) // STRIDE, x // STRIDE : (x + columns - _OVERLAP) // STRIDE]
         owned[:] = index
         cells[piece.photo] += owned.size
     found = [(np.empty((0, 2), np.int64), np.empty(0, np.float32), np.empty((0, 4), np.float32))]
-    for top in range(0, tiles * tile_rows, tile_rows):
-        places, scores, offsets = run(sheet[top : top + tile_rows + _OVERLAP])
+    tops = range(0, height, tile_rows)
+    for top, (places, scores, offsets) in zip(
+        tops, run([sheet[top : top + tile_rows + _OVERLAP] for top in tops]), strict=True
+    ):
         found.append((places + np.array([top // STRIDE, 0]), scores, offsets))
     places, scores, offsets = map(np.concatenate, zip(*found, strict=True))
     owner = owners[places[:, 0], places[:, 1]]

@@ -10,12 +10,15 @@ from mtcnn_data import geometry
 from mtcnn_data.crops.picture import Picture
 from mtcnn_data.windows.overlap import overlaps, suppress
 from mtcnn_models.detection import pyramid
-from mtcnn_models.nets.mtcnn import Net, Outputs
+from mtcnn_models.detection.runner import run, spread
+from mtcnn_models.memory import keep_freed_memory
+from mtcnn_models.nets.mtcnn import Net
 
 MOST_HITS = 100_000  # of P-Net in one photo; the lowest scores give way
 MOST_PROPOSALS = 30_000
 _NMS_IN_LEVEL, _NMS = 0.5, 0.7
 _VOTE_IOU = 0.5
+_HELD_CROPS = 4096
 
 
 class Faces(NamedTuple):
@@ -30,23 +33,21 @@ class Faces(NamedTuple):
 class Stages:
     def __init__(self, nets: Sequence[Net], thresholds: Sequence[float], device: torch.device) -> None:
         self.nets, self.thresholds, self.device = [net.to(device) for net in nets], thresholds, device
+        keep_freed_memory()
         # A CPU is fastest on what fits its cache, a GPU on as much as possible.
         self._tile_rows, self._batch_pixels = (192, 64 * 24 * 24) if device.type == "cpu" else (8192, 1 << 22)
 
-    def _run(self, stage: int, pixels: np.ndarray) -> Outputs:
-        with torch.inference_mode():
-            return self.nets[stage].maps(torch.from_numpy(pixels).to(self.device)[..., :3].permute(0, 3, 1, 2))
-
-    def _run_tile(self, tile: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        outputs = self._run(0, tile[None])
-        scores = outputs.scores[0]
-        rows, columns = (places := (scores >= self.thresholds[0]).nonzero()).T
-        return places.cpu().numpy(), scores[rows, columns].cpu().numpy(), outputs.boxes[0, :, rows, columns].T.cpu().numpy()
+    def _accepted(self, tile: np.ndarray) -> pyramid.Accepted:
+        outputs, threshold = run(self.nets[0], tile[None], self.device), torch.tensor(self.thresholds[0])
+        log_odds = outputs.log_odds[0]
+        rows, columns = (places := (log_odds >= threshold.logit().item()).nonzero()).T
+        found = places, log_odds[rows, columns].sigmoid(), outputs.boxes[0, :, rows, columns].T
+        return tuple(column.cpu().numpy() for column in found)  # type: ignore[return-value]
 
     def scan(self, pictures: Sequence[Picture], smallest: Sequence[float], factor: float) -> list[pyramid.Hits]:
         """Every window that P-Net accepts, down to each picture's smallest face."""
         levels = [pyramid.scales(*pair, factor) for pair in zip(pictures, smallest, strict=True)]
-        return pyramid.scan(pictures, levels, self._run_tile, self._tile_rows)
+        return pyramid.scan(pictures, levels, lambda tiles: spread(self._accepted, tiles, self.device), self._tile_rows)
 
     def refine(self, stage: int, pictures: Sequence[Picture], proposals: Sequence[Faces]) -> list[Faces]:
         """R-Net's (stage 1) or O-Net's (stage 2) verdict on the earlier stage's boxes."""
@@ -56,22 +57,24 @@ class Stages:
 
     def _judge(self, stage: int, pictures: Sequence[Picture], windows: Sequence[np.ndarray]) -> np.ndarray:
         """A score, a box and landmarks for each window. Batches run across photos."""
-        size = self.nets[stage].size
-        step = self._batch_pixels // size**2
-        held, results = np.empty((0, size, size, 3), np.uint8), [np.empty((0, 15), np.float32)]
+        net, results = self.nets[stage], [np.empty((0, 15), np.float32)]
+        step = self._batch_pixels // net.size**2
 
-        def run(crops: np.ndarray) -> None:
-            outputs = self._run(stage, crops)
-            results.append(torch.cat([outputs.scores[:, None], *outputs[1:]], dim=1).cpu().numpy())
+        def judge(crops: np.ndarray) -> np.ndarray:
+            outputs = run(net, crops, self.device)
+            return torch.cat([outputs.scores[:, None], *outputs[1:]], dim=1).cpu().numpy()
 
-        for picture, all_windows in zip(pictures, windows, strict=True):
-            for at in range(0, len(all_windows), 4096):
-                held = np.concatenate([held, picture.cut(all_windows[at : at + 4096], size)])
-                while len(held) >= step:
-                    run(held[:step])
-                    held = held[step:]
-        if len(held):
-            run(held)
+        held: list[np.ndarray] = []
+        parts = [
+            (p, w[at : at + _HELD_CROPS])
+            for p, w in zip(pictures, windows, strict=True)
+            for at in range(0, len(w), _HELD_CROPS)
+        ]
+        for at, (picture, part) in enumerate(parts, 1):
+            held.append(picture.cut(part, net.size))
+            if at == len(parts) or sum(map(len, held)) >= _HELD_CROPS:
+                crops, held = np.concatenate(held), []
+                results += spread(judge, np.split(crops, range(step, len(crops), step)), self.device)
         return np.concatenate(results)
 
     def _survivors(self, stage: int, windows: np.ndarray, results: np.ndarray) -> Faces:

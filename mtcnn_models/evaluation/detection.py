@@ -99,10 +99,11 @@ def average_precision(precision: np.ndarray, recall: np.ndarray) -> float:
 
 def score_boxes(source: Source, seen: list[Seen]) -> tuple[dict[str, Any], dict[str, tuple[Any, Any]]]:
     """The scores, and a precision-recall curve for each level."""
-    lists, names = official_lists(source), [photo.image.rpartition("/")[2].rpartition(".")[0] for photo in seen]
+    lists, names = (official_lists(source), [photo.image.rpartition("/")[2].rpartition(".")[0] for photo in seen])
     official = all(name in lists for name in names)
     truth = [
-        lists[name] if official else (photo.faces[:, BOX], _by_height(photo)) for name, photo in zip(names, seen, strict=True)
+        lists[name] if official else (photo.faces[:, BOX], _by_height(photo))
+        for name, photo in zip(names, seen, strict=True)
     ]
     result: dict[str, Any] = {"photos": len(seen), "levels": "official" if official else "by face height"}
     curves = {}
@@ -112,7 +113,10 @@ def score_boxes(source: Source, seen: list[Seen]) -> tuple[dict[str, Any], dict[
         total = int(sum(counts.sum() for *_, counts in rows))
         result[level] = {"ap": average_precision(precision, recall), "faces": total}
         for stage, net in enumerate(("pnet", "rnet", "onet")):
-            ious = [match(b[c] + _INCLUSIVE, p.stages[stage].boxes + _INCLUSIVE)[1] for p, (_, b, c) in zip(seen, rows, strict=True)]
+            ious = [
+                match(b[c] + _INCLUSIVE, p.stages[stage].boxes + _INCLUSIVE)[1]
+                for p, (_, b, c) in zip(seen, rows, strict=True)
+            ]
             result[level][f"recall_{net}"] = float((np.concatenate(ious) >= _MATCH_IOU).sum() / max(total, 1))
         curves[f"{level} (AP {result[level]['ap']:.3f})"] = recall[precision > 0], precision[precision > 0]
     ious = np.concatenate([match(found.boxes + _INCLUSIVE, boxes + _INCLUSIVE)[1] for found, boxes, _ in rows])
@@ -139,10 +143,15 @@ def score_landmarks(seen: list[Seen]) -> dict[str, Any]:
         raise UserError("These photos have no landmarks to score against. Use FacePoint or CelebA.")
     error = np.concatenate(errors)
     means = dict(zip(geometry.POINTS, error.mean(axis=0).tolist(), strict=True)) if len(error) else {}
-    return {"faces": total, "found": len(error) / total, "error": float(error.mean()) if means else None, "by_point": means}
+    return {
+        "faces": total,
+        "found": len(error) / total,
+        "error": float(error.mean()) if means else None,
+        "by_point": means,
+    }
 
 
-def look_at(detector: Detector, sources: Sources, split: str | None, landmarks: bool) -> tuple[Source, str, list[Seen]]:
+def look_at(detector: Detector, sources: Sources, split: str | None, landmarks: bool) -> tuple[Source, list[Seen]]:
     """Runs the detector on the source that suits best: fully labelled for boxes, FacePoint for landmarks."""
     read = read_sources(sources, "boxes")
     if landmarks:
@@ -152,4 +161,4 @@ def look_at(detector: Detector, sources: Sources, split: str | None, landmarks: 
     split, rows = scoring_set(source, split)
     if not len(rows):
         raise UserError(f"{source.url} has no photos in its {split} split. Choose another with --split.")
-    return source, split, list(look(detector, source, rows))
+    return source, list(look(detector, source, rows))

@@ -50,6 +50,9 @@ class Siamese(Model):
         x = self.trunk["fc6"](F.adaptive_avg_pool2d(x, 7).flatten(1)).relu_()
         return self.trunk["fc8"](self.trunk["fc7"](x).relu_()).float()
 
+    def describe(self, images: Tensor) -> Tensor:
+        return self(images)
+
     def similarity(self, a: Tensor, b: Tensor) -> Tensor:
         logits = self.head((a - b).abs()).float()
         return logits[:, 1] - logits[:, 0]
@@ -67,7 +70,9 @@ class Siamese(Model):
             net = cls(size, len(state["head.fc.bias" if imagenet else "fc8.bias"]))
             names = dict(zip(net.trunk, _TIMM_LAYERS if imagenet else net.trunk, strict=True))
             for name, layer in net.trunk.items():
-                layer.load_state_dict({part: state[f"{names[name]}.{part}"].view_as(t) for part, t in layer.state_dict().items()})
+                layer.load_state_dict(
+                    {part: state[f"{names[name]}.{part}"].view_as(t) for part, t in layer.state_dict().items()}
+                )
         except (KeyError, RuntimeError, TypeError) as error:
             raise UserError(f"{file} is neither VGG-Face (conv1_1 to fc8) nor timm's VGG-16: {error}") from None
         if imagenet:

@@ -29,7 +29,7 @@ def features(net: FaceNet | Siamese, faces: Faces, chosen: np.ndarray, shown: bo
     device, parts = next(net.parameters()).device, []
     with Reader(faces.shards) as reader, progress(shown * len(chosen), "photos") as bar:
         for at in range(0, len(chosen), 64):
-            parts.append(net(torch.from_numpy(faces.images(reader, chosen[at : at + 64])).to(device)))
+            parts.append(net.describe(torch.from_numpy(faces.images(reader, chosen[at : at + 64])).to(device)))
             bar.update(len(parts[-1]))
     return torch.cat(parts)
 
@@ -74,7 +74,10 @@ class _PairLesson(Lesson):
         if not np.ptp(similarities) > 0:  # as before BatchNorm's statistics have settled
             return {}
         self.net.about["calibration"] = _, middle = calibrate(similarities, self.val.same)
-        return {"accuracy": float(((similarities > middle) == self.val.same).mean()), "auc": auc(similarities, self.val.same)}
+        return {
+            "accuracy": float(((similarities > middle) == self.val.same).mean()),
+            "auc": auc(similarities, self.val.same),
+        }
 
     def finished(self) -> FaceNet | Siamese:
         return self.net
@@ -93,7 +96,9 @@ class FaceNetLesson(_PairLesson):
     def __init__(self, manifests: Sequence[Any], settings: FaceNetSettings) -> None:
         super().__init__(manifests)
         s = self.settings = settings
-        loader = self.loader = FaceLoader(manifests, max(2, s.batch_size // s.photos), s.photos, seed=s.seed, augment=s.augment)
+        loader = self.loader = FaceLoader(
+            manifests, max(2, s.batch_size // s.photos), s.photos, seed=s.seed, augment=s.augment
+        )
         self.net = FaceNet(loader.size, s.dropout)
         if s.start:
             self.net.load_state_dict(FaceNet.load(s.start).state_dict())

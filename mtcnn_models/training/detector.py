@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from mtcnn_data.console import log
 from mtcnn_data.errors import UserError
 from mtcnn_data.geometry import LANDMARK, NEGATIVE, POSITIVE
 from mtcnn_data.loaders.crops import CropBatch, CropLoader
@@ -16,7 +17,7 @@ from mtcnn_models.nets.mtcnn import Layer, Net, Outputs
 from mtcnn_models.settings import NetSettings
 from mtcnn_models.training.lesson import Lesson, mean_of, on_device
 
-_VALIDATION_BATCHES = 16
+_VALIDATION_BATCHES = 8
 _SMOOTH = 0.05  # errors below this count squared
 _IOU_RAMP = 0.4, 0.7  # the IoUs that earn a score of 0 and of 1
 
@@ -40,7 +41,7 @@ class Normalised(nn.Module):
         many = self.training and len(x) > 1
         x = F.batch_norm(x, norm.running_mean, norm.running_var, norm.weight, norm.bias, many)
         slope = self.layer.slope.abs().to(x.dtype).view(-1, *[1] * (x.ndim - 2))
-        return torch.addcmul(x.relu(), x.clamp(max=0), slope)  # PReLU's own gradient is slow on the CPU
+        return torch.addcmul(positive := x.relu(), x - positive, slope)  # PReLU's own gradient is slow on the CPU
 
     def folded(self) -> Layer:
         fuse = nn.utils.fuse_conv_bn_eval if isinstance(self.layer.map, nn.Conv2d) else nn.utils.fuse_linear_bn_eval
@@ -90,10 +91,13 @@ class NetLesson(Lesson):
         s = settings
         self.loader = CropLoader(manifests, s.batch_size, seed=s.seed, ratio=s.ratio, augment=s.augment)
         if self.loader.size != kind.size:
-            raise UserError(f"{kind.name} needs {kind.size} px crops, not {self.loader.size} px. Build with --size {kind.size}.")
+            raise UserError(
+                f"{kind.name} needs {kind.size} px crops, not {self.loader.size} px. Build with --size {kind.size}."
+            )
         shards = self.loader.shards
         kinds = {count.kind for dataset in shards.datasets for count in dataset.description.counts}
-        self.learns_scores = {"negative", "positive"} <= kinds
+        if not {"negative", "positive"} <= kinds:
+            log.warning("These crops lack negatives or positives, so the net will not learn to find faces.")
         has_val = any(shard.split == "val" for _, shard in shards.listed)
         self.val = CropLoader(manifests, split="val", rank=0, world_size=1) if has_val else None
         with torch.no_grad():
@@ -127,5 +131,5 @@ class NetLesson(Lesson):
         net = copy.deepcopy(self.net).eval()
         if self.settings.normalise:
             net.layers = nn.Sequential(*(layer.folded() for layer in net.layers))  # type: ignore[operator]
-        net.about = {"threshold": self.settings.threshold, "vote": self.settings.vote, "learnt_scores": self.learns_scores}
+        net.about = {"threshold": self.settings.threshold, "vote": self.settings.vote}
         return net

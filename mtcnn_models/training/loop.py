@@ -20,6 +20,7 @@ from mtcnn_data import storage
 from mtcnn_data.console import progress
 from mtcnn_data.errors import UserError
 from mtcnn_data.settings import Recipe
+from mtcnn_models.memory import keep_freed_memory
 from mtcnn_models.nets.mtcnn import CASCADE
 from mtcnn_models.nets.weights import FORMAT_VERSION, pick_device, read_file
 from mtcnn_models.plots import plot_curves
@@ -82,7 +83,12 @@ def _joined(device: str | None) -> Iterator[torch.device]:
 
 
 def fit(
-    model: str, manifests: Sequence[Any], out: storage.Location, settings: TrainSettings, device: str | None, overwrite: bool
+    model: str,
+    manifests: Sequence[Any],
+    out: storage.Location,
+    settings: TrainSettings,
+    device: str | None,
+    overwrite: bool,
 ) -> Trained:
     if storage.is_remote(str(out)):
         raise UserError("Weights and checkpoints go to a local folder. Give --out a path.")
@@ -100,7 +106,10 @@ class _Run:
         self.steps = settings.steps or settings.epochs * len(lesson.loader)
         self.optimiser, self.leads = Optimiser(lesson, settings, self.steps), lesson.loader.rank == 0
         data = lesson.loader.state_dict()
-        self.identity = json.loads(json.dumps(asdict(settings))) | {"data": data["selection"], "ranks": data["world_size"]}
+        self.identity = json.loads(json.dumps(asdict(settings))) | {
+            "data": data["selection"],
+            "ranks": data["world_size"],
+        }
         self.step, self.history, self.sums = 0, list[dict[str, float]](), dict[str, Any]()
 
     def _is_this_run(self, other: dict[str, Any], path: Path, overwrite: bool) -> bool:
@@ -154,6 +163,7 @@ class _Run:
 
     def train(self) -> None:
         lesson, loader, autocast = self.lesson, self.lesson.loader, self._autocast()
+        keep_freed_memory()
         with autocast:
             lesson.eval().prepare()
         forward = DistributedDataParallel(lesson.train()) if loader.world_size > 1 else lesson.train()
@@ -179,7 +189,11 @@ class _Run:
                 if reports:
                     bar.set_postfix(self._report(waited / (time.perf_counter() - began)), refresh=False)
                     began, waited = time.perf_counter(), 0.0
-                if self.leads and self.step < self.steps and (reports or time.perf_counter() > saved + CHECKPOINT_SECONDS):
+                if (
+                    self.leads
+                    and self.step < self.steps
+                    and (reports or time.perf_counter() > saved + CHECKPOINT_SECONDS)
+                ):
                     self._save_checkpoint()
                     saved = time.perf_counter()
         if self.leads:

@@ -26,7 +26,10 @@ class Optimiser:
         self.views = [_flat(weight.detach()) for weight in self.hidden]
         rest = [p for p in lesson.parameters() if p.requires_grad and not any(p is other for other in self.hidden)]
         decay = 0.0 if settings.optimizer == "adam" else settings.weight_decay
-        groups = [{"params": [p for p in rest if (p.ndim > 1) == large], "weight_decay": decay * large} for large in (False, True)]
+        groups = [
+            {"params": [p for p in rest if (p.ndim > 1) == large], "weight_decay": decay * large}
+            for large in (False, True)
+        ]
         self.parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)]
         if self.views:
             self.parts.append(torch.optim.Muon(self.views, weight_decay=decay, adjust_lr_fn="match_rms_adamw"))

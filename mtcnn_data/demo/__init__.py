@@ -1,0 +1,1 @@
+"""Drawn photos, for trying everything without a dataset."""

@@ -1,0 +1,117 @@
+"""Checks every byte of a dataset, and what its rows claim."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from mtcnn_data import geometry, storage
+from mtcnn_data.console import progress
+from mtcnn_data.errors import DamagedShard
+from mtcnn_data.sources.photo import SPLITS
+from mtcnn_data.sources.source import hashes
+from mtcnn_data.store import manifest, records
+from mtcnn_data.store.dataset import Dataset, Shard
+
+_LARGEST_OFFSET = 5  # no window of IoU 0.2 lies further from its face
+
+
+@dataclass
+class Verdict:
+    rows: int = 0
+    damaged: dict[str, str] = field(default_factory=dict)  # the fault, by file
+    problems: list[str] = field(default_factory=list)
+
+
+def _check_bytes(dataset: Dataset, shard: Shard, part: pa.Table) -> None:
+    url, layout = dataset.paths.tar(shard.name), records.CropLayout(dataset.description.size)
+    try:
+        data, offsets = memoryview(storage.read(url)), part["offset"].to_numpy()
+    except FileNotFoundError:
+        raise DamagedShard(url, "is missing") from None
+    crops, end = dataset.description.content == "crops", shard.bytes - len(records.END)
+    edges = [*offsets[:: records.BLOCK_ROWS if crops else 1].tolist(), end]
+    for start, stop in pairwise(edges):
+        if not records.is_intact(data[start:stop], int(shard.seal, 16), start):
+            raise DamagedShard(url, f"fails its checksum at byte {start:,}")
+    if data[end:] != records.END:
+        raise DamagedShard(url, "has a damaged end")
+    if crops:
+        stored = np.frombuffer(data[:end], np.uint8).reshape(-1, layout.length)[:, layout.targets]
+        listed = records.pack_targets(part["label"].to_numpy(), _targets(part))
+        if stored.tobytes() != listed.tobytes():
+            raise DamagedShard(url, "disagrees with its manifest")
+
+
+def _targets(part: pa.Table) -> np.ndarray:
+    return np.column_stack([part[name].to_numpy() for name in manifest.TARGET_COLUMNS])
+
+
+def _out_of_range(part: pa.Table, recipe: dict[str, float]) -> int:
+    label, iou, values = part["label"].to_numpy(), part["iou"].to_numpy(), _targets(part)
+    points, boxed = values[:, 4:].reshape(-1, 5, 2), (np.abs(values[:, :4]) <= _LARGEST_OFFSET).all(axis=1)
+    sound = [
+        (iou < recipe["negative_iou"]) & np.isnan(values).all(axis=1),
+        (iou > recipe["positive_iou"]) & boxed,
+        (iou >= recipe["part_iou"]) & (iou <= recipe["positive_iou"]) & boxed,
+        geometry.inside(points),
+    ]
+    return int((~np.choose(label, sound) | ~(geometry.inside(points) | np.isnan(points).all(axis=(1, 2)))).sum())
+
+
+def _names(part: pa.Table, column: str) -> list[str]:
+    distinct = part.select(["source", column]).drop_null().group_by(["source", column]).aggregate([])
+    return [f"{name} of {source}" for source, name in zip(*distinct.to_pydict().values(), strict=True)]
+
+
+def _leaks(dataset: Dataset, column: str, seen: dict[Shard, np.ndarray]) -> list[str]:
+    """Only hashes are held; the shards are read again to name an example."""
+    by_split = [
+        np.unique(np.concatenate([np.empty(0, np.uint64), *(h for s, h in seen.items() if s.split == split)]))
+        for split in SPLITS
+    ]
+    values, counts = np.unique(np.concatenate(by_split), return_counts=True)
+    if not len(shared := values[counts > 1]):
+        return []
+    shard = next(shard for shard, held in seen.items() if shared[0] in held)
+    example = _names(dataset.part(shard), column)[int((seen[shard] == shared[0]).argmax())]
+    return [f"{len(shared):,} {'photos' if column == 'image' else 'people'} are in two splits, such as {example}."]
+
+
+def verify(location: storage.Location) -> Verdict:
+    dataset, verdict = Dataset.open(location), Verdict()
+    paths, faults = dataset.paths, dataset.wrong_sizes()
+    seen: dict[str, dict[Shard, np.ndarray]] = {"image": {}, "identity": {}}
+    with progress(len(dataset.shards), "shards") as bar:
+        for shard in (shard for shard in dataset.shards if shard.name not in faults):
+            try:
+                _check_bytes(dataset, shard, part := dataset.part(shard))
+            except DamagedShard as error:
+                faults[shard.name] = error
+                continue
+            if "label" in part.column_names and (wrong := _out_of_range(part, dataset.description.recipe)):
+                verdict.problems.append(f"{shard.path} has {wrong:,} rows whose IoU or targets are out of range.")
+            for column, held in seen.items():
+                held[shard] = hashes(_names(part, column))
+            verdict.rows += shard.rows
+            bar.update()
+    verdict.damaged = {fault.url: fault.fault for _, fault in sorted(faults.items())}
+    verdict.problems += [problem for column, held in seen.items() for problem in _leaks(dataset, column, held)]
+    if dataset.is_listable:
+        ours = {f"{shard.name}.parquet" for shard in dataset.shards}
+        strays = [name for name in storage.listing(paths.manifest).keys() - ours if name[0] not in "._"]
+        verdict.problems += [
+            f"{paths.manifest}/{name} is not part of the dataset, but pandas reads it." for name in strays
+        ]
+    for url in (paths.skipped, *[paths.pairs] * bool(dataset.description.pairs)):
+        try:
+            manifest.decode(storage.read(url))
+        except (FileNotFoundError, pa.ArrowException):
+            verdict.problems.append(f"{url} is missing or damaged. Build again with --overwrite.")
+    if faults and dataset.is_listable:
+        with suppress(OSError):  # a read-only copy can be checked, though not mended
+            storage.write(paths.damage_list, json.dumps(sorted(faults)).encode())
+    return verdict

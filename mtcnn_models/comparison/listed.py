@@ -1,0 +1,56 @@
+"""Scores the pairs that a SOURCE lists."""
+
+import logging
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mtcnn_data.crops.picture import Picture
+from mtcnn_data.errors import BadPhoto, UserError
+from mtcnn_data.sources.discover import Sources
+from mtcnn_data.sources.photo import UNREADABLE, Skip
+from mtcnn_data.sources.source import check_bad_photos, read_sources
+from mtcnn_models.comparison.comparer import THRESHOLD, Comparer
+
+log = logging.getLogger("mtcnn")
+COLUMNS = ("a", "b", "score", "same", "found_a", "found_b")
+
+
+class Listed(NamedTuple):
+    names: np.ndarray  # (N, 2) paths in the dataset
+    same: np.ndarray  # 1, 0, or -1 where the list does not say
+    fold: np.ndarray
+    found: np.ndarray  # (N, 2)
+    scores: dict[str, np.ndarray]  # by model
+    left_out: int
+
+
+def score_listed(comparer: Comparer, sources: Sources) -> Listed:
+    paired = [source for source in read_sources(sources, "pairs") if len(source.pairs)]
+    if len(paired) != 1:
+        named = ", ".join(source.url for source in paired) or "none"
+        raise UserError(f"Name one list of pairs, such as LFW's pairs.txt or a CSV of a,b,label. Found: {named}.")
+    source, bad = paired[0], dict[int, Skip]()
+    photos = source.photos
+
+    def open_photo(row: int) -> Picture:
+        try:
+            return Picture(Picture.fetch(photos.location[row]), source.upright).decode_whole()
+        except BadPhoto as error:
+            bad[row] = Skip(source.name, photos.image[row], -1, UNREADABLE, str(error))
+            check_bad_photos(source, list(bad.values()))
+            return Picture(np.zeros((1, 1), np.uint8))  # keeps the rows in step; its pairs are dropped
+
+    embedded = comparer.embed(range(len(photos)), open_photo)
+    whole = ~np.isin(source.pairs[:, :2], [-1, *bad]).any(axis=1)
+    for at in np.flatnonzero(~whole):
+        log.warning("Left out the pair %s, %s: a photo is missing or unreadable.", *source.pair_names[at])
+    pairs = source.pairs[whole]
+    rows = np.ascontiguousarray(pairs[:, :2])
+    scores = comparer.scores(embedded, rows)
+    return Listed(photos.image[rows], pairs[:, 2], pairs[:, 3], embedded.found[rows], scores, int((~whole).sum()))
+
+
+def as_rows(comparer: Comparer, listed: Listed) -> list[list[Any]]:
+    parts = zip(listed.names.tolist(), comparer.fuse(listed.scores).tolist(), listed.found.tolist(), strict=True)
+    return [[*names, round(score, 6), score >= THRESHOLD, *found] for names, score, found in parts]
