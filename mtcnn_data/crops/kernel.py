@@ -35,22 +35,23 @@ def halve(words: np.ndarray) -> np.ndarray:
     half = np.empty(((height + 1) // 2, (width + 1) // 2), np.uint32)
     for y in range(len(half)):
         top, bottom, row = words[2 * y], words[min(2 * y + 1, height - 1)], half[y]
+        half_up = uint32(1 + y % 2)  # ties round down and up by turns, or each level would be a little brighter
         for x in range(width // 2):
-            row[x] = _mean(top[2 * x], top[2 * x + 1], bottom[2 * x], bottom[2 * x + 1])
+            row[x] = _mean(top[2 * x], top[2 * x + 1], bottom[2 * x], bottom[2 * x + 1], half_up)
         if width % 2:
-            row[-1] = _mean(top[-1], top[-1], bottom[-1], bottom[-1])
+            row[-1] = _mean(top[-1], top[-1], bottom[-1], bottom[-1], half_up)
     return half
 
 
 @njit(inline="always")
-def _mean(a: int, b: int, c: int, d: int) -> int:
-    outer = uint32((a & 0xFF00FF) + (b & 0xFF00FF) + (c & 0xFF00FF) + (d & 0xFF00FF) + 0x020002)
-    green = uint32((a & 0xFF00) + (b & 0xFF00) + (c & 0xFF00) + (d & 0xFF00) + 0x0200)
+def _mean(a: int, b: int, c: int, d: int, half_up: int) -> int:
+    outer = uint32((a & 0xFF00FF) + (b & 0xFF00FF) + (c & 0xFF00FF) + (d & 0xFF00FF) + half_up * 0x010001)
+    green = uint32((a & 0xFF00) + (b & 0xFF00) + (c & 0xFF00) + (d & 0xFF00) + half_up * 0x0100)
     return uint32((outer >> 2) & 0xFF00FF | (green >> 2) & 0xFF00)
 
 
 @njit(inline="always")
-def _spread(word: int) -> int:
+def _spread(word: int, half_up: int) -> int:
     """Red, blue and green 16 bits apart, so that one product weighs all three."""
     wide = np.int64(word)
     return (wide & 0xFF00FF) | (wide & 0xFF00) << 24  # type: ignore[return-value]

@@ -90,7 +90,7 @@ class CropLoader(Loader[CropBatch]):
 
     def _batches(self, epoch: int, steps: range) -> Iterator[CropBatch]:
         sizes = np.diff([self.edges(rank) for rank in range(self.world_size)])
-        counts = apportion(sizes, self.shares[self.shares > 0], self.rng(epoch))
+        counts = apportion(sizes, self.shares[self.shares > 0], self.rng())  # alike in every epoch
         before, totals = counts[: self.rank].sum(axis=(0, 1)), counts.sum(axis=(0, 1))
         edges = np.cumsum([before, *counts[self.rank]], axis=0)
         run = min(BLOCK_ROWS, 1 << max(0, (self.batch_size // _LEAST_PLACES).bit_length() - 1))

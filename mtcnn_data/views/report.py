@@ -26,7 +26,11 @@ _CHARTED_ROWS, _SCATTERED_ROWS, _LISTED_SKIPS, _SHEET_CELLS, _BINS = 200_000, 30
 
 def _histogram(title: str, series: dict[str, tuple[np.ndarray, str]], log: bool = False) -> Iterator[dict[str, Any]]:
     """Stacked bars on a 100 x 100 plot, unless there is nothing to show."""
-    series = {name: (np.log2(v) if log else v, colour) for name, (v, colour) in series.items() if len(v)}
+    series = {
+        name: ((np.log2(v) if log else v).astype(float).round(4), colour)
+        for name, (v, colour) in series.items()
+        if len(v)
+    }
     if not series:
         return
     edges = np.histogram_bin_edges(np.concatenate([values for values, _ in series.values()]), _BINS)

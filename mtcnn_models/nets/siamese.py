@@ -14,6 +14,7 @@ from mtcnn_models.nets.weights import Model, State, read_file
 
 HUB_TRUNK = "timm/vgg16.tv_in1k"
 _BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
+_HIDDEN = 4096
 _HEAD = (1024, 512, 256, 128, 2)
 _VGG_FACE_INPUT = (129.186279, 104.762383, 93.593964), (1.0, 1.0, 1.0)
 _IMAGENET_INPUT = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
@@ -34,7 +35,7 @@ class Siamese(Model):
         for block, (wider, count) in enumerate(_BLOCKS, 1):
             for index in range(1, count + 1):
                 self.trunk[f"conv{block}_{index}"], width = nn.Conv2d(width, wider, 3, padding=1), wider
-        for index, widths in enumerate(pairwise((width * 7 * 7, 4096, 4096, outputs)), 6):
+        for index, widths in enumerate(pairwise((width * 7 * 7, _HIDDEN, _HIDDEN, outputs)), 6):
             self.trunk[f"fc{index}"] = nn.Linear(*widths)
         layers = [layer for widths in pairwise((outputs, *_HEAD)) for layer in (nn.Linear(*widths), nn.ReLU())]
         self.head = nn.Sequential(*layers[:-1])

@@ -7,8 +7,10 @@ import math
 import os
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -125,7 +127,6 @@ class _Run:
             saved = read_file(self.checkpoint)[0]
             if self._is_this_run(saved["identity"], self.checkpoint, overwrite):
                 self.lesson.load_state_dict(saved["model"], strict=False)
-                self.lesson.loader.load_state_dict(saved["loader"])
                 self.optimiser.load_state_dict(saved["optimiser"])
                 self.step, self.history, self.sums = saved["step"], saved["history"], saved["sums"]
                 log.info("Resuming %s from step %d of %d.", self.stem.name, self.step, self.steps)
@@ -144,7 +145,6 @@ class _Run:
             "identity": self.identity,
             "model": {name: tensor for name, tensor in self.lesson.state_dict().items() if name not in frozen},
             "optimiser": self.optimiser.state_dict(),
-            "loader": self.lesson.loader.state_dict(),
         }
         torch.save(state | {"step": self.step, "history": self.history, "sums": self.sums}, buffer := io.BytesIO())
         storage.write(str(self.checkpoint), buffer.getbuffer())
@@ -158,8 +158,16 @@ class _Run:
         return torch.autocast(kind, torch.bfloat16, enabled=precision == "bfloat16" or (precision == "auto" and fast))
 
     def _batches(self) -> Iterator[Any]:
-        while True:  # the loader moves on to its next epoch by itself
-            yield from self.lesson.loader
+        """From the current step on. The next batch loads in a thread while this one is used."""
+        loader = self.lesson.loader
+        epoch, step = divmod(self.step, len(loader))
+        loader.load_state_dict(loader.state_dict() | {"epoch": epoch, "step": step})
+        endless = chain.from_iterable(repeat(loader))  # each pass moves on to the next epoch
+        with ThreadPoolExecutor(1) as thread:
+            coming = thread.submit(next, endless)
+            while True:
+                batch, coming = coming.result(), thread.submit(next, endless)
+                yield batch
 
     def train(self) -> None:
         lesson, loader, autocast = self.lesson, self.lesson.loader, self._autocast()

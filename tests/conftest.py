@@ -1,0 +1,54 @@
+import logging
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from mtcnn_data import build, build_faces
+from mtcnn_data.demo.layouts import write_demo
+
+os.environ |= {"OMP_NUM_THREADS": "1", "AWS_EC2_METADATA_DISABLED": "true"}
+if Path("/sys/class/net/lo").exists():
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    log = logging.getLogger("mtcnn")  # the command line sets it up for good
+    log.handlers, log.propagate, log.level = [], True, logging.NOTSET
+
+
+@pytest.fixture(scope="session")
+def real():
+    folder = os.environ.get("MTCNN_TEST_DATA")
+    if not folder:
+        pytest.skip("MTCNN_TEST_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    return Path(write_demo(tmp_path_factory.mktemp("demo"), photos=150))
+
+
+@pytest.fixture(scope="session")
+def out(demo, tmp_path_factory):
+    """crops-12, crops-24 and faces-32 of the demo. Tests that change them take a copy."""
+    folder = tmp_path_factory.mktemp("out")
+    build(demo, size=[12, 24], out=folder, workers=1, negatives=80)
+    build_faces(demo, size=32, out=folder, workers=1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def crops(out):
+    return out / "manifests/crops-12"
+
+
+@pytest.fixture(scope="session")
+def faces(out):
+    return out / "manifests/faces-32"

@@ -1,0 +1,74 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from support import iou
+
+from mtcnn_data import geometry
+from mtcnn_data.crops.align import TEMPLATE, aligned
+from mtcnn_data.windows.overlap import match, suppress
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+def some_windows(rng, count=20):
+    windows = geometry.windows_at(rng.uniform(0, 500, (count, 2)), rng.uniform(5, 200, count))
+    windows[:, geometry.ANGLE], windows[:, geometry.FLIPPED] = rng.uniform(-180, 180, count), rng.random(count) < 0.5
+    return windows
+
+
+def some_boxes(rng, count):
+    corners = rng.uniform(0, 100, (count, 2))
+    return np.column_stack([corners, corners + np.exp(rng.uniform(1, 4.5, (count, 2)))])
+
+
+@given(seeds)
+def test_decoding_undoes_encoding(seed):
+    rng = np.random.default_rng(seed)
+    windows, boxes, points = some_windows(rng), some_boxes(rng, 20), rng.uniform(0, 500, (20, 5, 2))
+    assert np.allclose(geometry.decode_boxes(geometry.encode_boxes(boxes, windows), windows), boxes)
+    assert np.allclose(geometry.decode_points(geometry.encode_points(points, windows), windows), points)
+
+
+@given(seeds)
+def test_two_mirrors_restore_box_and_landmarks(seed):
+    rng, yes = np.random.default_rng(seed), np.ones(9, bool)
+    offsets, points = rng.normal(size=(9, 4)), rng.random((9, 5, 2))
+    assert np.allclose(geometry.mirror_offsets(geometry.mirror_offsets(offsets, yes), yes), offsets)
+    assert np.allclose(geometry.mirror_points(geometry.mirror_points(points, yes), yes), points)
+
+
+def test_a_mirror_swaps_the_sides():
+    yes, points = np.ones(1, bool), np.arange(10.0).reshape(1, 5, 2) / 10
+    assert geometry.mirror_offsets(np.array([[0.1, 0.2, 0.3, 0.4]]), yes).tolist() == [[-0.3, 0.2, -0.1, 0.4]]
+    assert np.allclose(
+        geometry.mirror_points(points, yes), [[[0.8, 0.3], [1, 0.1], [0.6, 0.5], [0.2, 0.9], [0.4, 0.7]]]
+    )
+
+
+@given(seeds)
+def test_alignment_finds_the_window_that_shows_the_template(seed):
+    window = some_windows(np.random.default_rng(seed), 1)
+    window[:, geometry.FLIPPED] = 0
+    assert np.allclose(aligned(geometry.decode_points(TEMPLATE[None], window)[0]), window)
+
+
+@given(seeds, st.sampled_from([0.3, 0.5, 0.7]), st.booleans())
+def test_suppression_equals_the_plain_greedy_loop(seed, limit, of_smaller):
+    rng = np.random.default_rng(seed)
+    boxes, scores, kept = some_boxes(rng, 80), rng.random(80), []
+    areas = geometry.sides(boxes).prod(axis=1)
+
+    def overlap(a, b):
+        share = iou(boxes[a], boxes[b])
+        return share * (areas[a] + areas[b]) / (1 + share) / min(areas[a], areas[b]) if of_smaller else share
+
+    for index in np.argsort(-scores):
+        kept += [index] * all(overlap(index, other) <= limit for other in kept)
+    assert suppress(boxes, scores, limit, of_smaller)[0].tolist() == kept
+
+
+@given(seeds)
+def test_matching_gives_the_highest_iou(seed):
+    rng = np.random.default_rng(seed)
+    a, b = some_boxes(rng, 10), some_boxes(rng, 7)
+    assert np.allclose(match(a, b)[1], [max(iou(x, y) for y in b) for x in a])

@@ -1,0 +1,122 @@
+import json
+from dataclasses import replace
+
+import pytest
+import torch
+from safetensors.torch import save_file
+from support import ROOT, cli, torchrun, tree
+
+from mtcnn_data import CropLoader, UserError
+from mtcnn_data.loaders.faces import FaceBatch
+from mtcnn_models import Comparer, ONet, PNet, RNet, Siamese, train
+from mtcnn_models.nets import siamese
+from mtcnn_models.settings import NetSettings
+from mtcnn_models.training import loop
+from mtcnn_models.training.comparison import triplet_loss
+from mtcnn_models.training.detector import NetLesson, losses
+from mtcnn_models.training.optimiser import Optimiser
+
+PLAIN = NetSettings(scores="class", regression="squared", loss_weights=(1, 1, 1), hard_share=1)
+
+
+def first_batch(crops, size=512, **options):
+    return next(iter(CropLoader(crops, size, **options)))
+
+
+@pytest.mark.parametrize("settings", [PLAIN, NetSettings()])
+@pytest.mark.parametrize("size", [1, 64])
+@pytest.mark.parametrize("kind", ["negative", "landmark"])
+def test_a_batch_of_one_kind_has_a_finite_loss(crops, settings, size, kind):
+    batch, net = first_batch(crops, size, where=[("kind", "==", kind)]), PNet()
+    parts = losses(net(batch.images), batch, settings)
+    sum(parts.values()).backward()
+    assert parts["box"] == 0 and 0 < sum(parts.values()) < 10 and net.heads.weight.grad.isfinite().all()
+
+
+def test_the_plain_loss_and_hard_example_selection(crops):
+    batch = first_batch(crops)
+    outputs, scored = PNet()(batch.images), batch.labels <= 1
+    each = torch.nn.functional.cross_entropy(outputs.logits[scored], batch.labels[scored], reduction="none")
+    parts = losses(outputs, batch, PLAIN)
+    assert torch.allclose(parts["score"], each.mean())
+    assert torch.allclose(parts["box"], (outputs.boxes - batch.boxes)[batch.has_box].square().mean())
+    hardest = each.topk(-(-len(each) * 7 // 10)).values.mean()
+    assert torch.allclose(losses(outputs, batch, replace(PLAIN, hard_share=0.7))["score"], hardest)
+
+
+@pytest.mark.parametrize("arch", ["paper", "padded"])
+def test_folding_the_normalisation_changes_no_output(out, arch):
+    manifest = out / "manifests/crops-24"
+    lesson, batch = NetLesson(RNet, [manifest], NetSettings(arch=arch)), first_batch(manifest, 32)
+    lesson(batch)
+    for layer in lesson.net.layers:
+        layer.layer.slope.data.uniform_(-1, 1)
+    folded = lesson.eval().finished()
+    assert folded.state_dict().keys() == RNet(arch).state_dict().keys()
+    assert all(
+        torch.allclose(a, b, atol=1e-5) for a, b in zip(folded(batch.images), lesson.net(batch.images), strict=True)
+    )
+
+
+def test_an_anchor_is_never_its_own_positive():
+    embeddings, labels = torch.eye(3)[[0, 0, 1, 2]], torch.tensor([0, 0, 1, 1])
+    assert triplet_loss(embeddings, FaceBatch(None, labels, torch.tensor([5, 5, 6, 7]))).item() == pytest.approx(0.2)
+
+
+def test_train_writes_weights_metrics_and_curves(crops, tmp_path):
+    line = f"models train pnet {crops} --epochs 2 --arch padded --json --recipe {ROOT}/pipelines/plain.toml"
+    result = json.loads(cli(line).stdout)
+    rows = [json.loads(row) for row in (tmp_path / "models/pnet.metrics.jsonl").read_text().splitlines()]
+    assert rows[-1]["score_loss"] < rows[0]["score_loss"] / 2 and result["metrics"]["val_box_iou"] > 0.5
+    assert set(files := tree("models")) == {"pnet.safetensors", "pnet.metrics.jsonl", "pnet.curves.png"}
+    assert "already trained" in cli(line).stderr and tree("models") == files
+    assert "differs in: seed" in cli(f"{line} --seed 1", status=1).stderr
+    with pytest.raises(UserError, match="needs 48 px"):
+        train(ONet.name, crops)
+
+
+@pytest.mark.parametrize("model", ["pnet", "facenet"])
+def test_a_stopped_run_resumes_exactly(crops, faces, monkeypatch, model):
+    options = {"steps": 30, "optimizer": "muon"} if model == "pnet" else {"steps": 6, "batch_size": 24}
+    manifest, step = crops if model == "pnet" else faces, Optimiser.step
+    train(model, manifest, "whole", **options)
+
+    def stopping(self, number):
+        if number == options["steps"] - 3:
+            raise KeyboardInterrupt
+        step(self, number)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(Optimiser, "step", stopping)
+        train(model, manifest, "resumed", **options)
+    assert f"{model}.checkpoint" in tree("resumed")
+    train(model, manifest, "resumed", **options)
+    assert tree("resumed")[f"{model}.safetensors"] == tree("whole")[f"{model}.safetensors"]
+
+
+def test_training_under_torchrun(crops):
+    printed = torchrun("-m", "mtcnn_models", "train", "pnet", crops, "--steps", 60, "--json")
+    assert json.loads(printed)["metrics"]["val_accuracy"] > 0.9 and PNet.load("models").about["training"]["ranks"] == 2
+
+
+@pytest.mark.parametrize("freeze", [True, False])
+def test_the_siamese_model_trains_and_fuses(demo, faces, tmp_path, monkeypatch, freeze):
+    monkeypatch.setattr(siamese, "_BLOCKS", [(8, count) for _, count in siamese._BLOCKS])
+    monkeypatch.setattr(siamese, "_HIDDEN", 64)
+    torch.manual_seed(0)
+    trunk = Siamese(32, 40).trunk
+    for layer in trunk.values():
+        torch.nn.init.kaiming_normal_(layer.weight)
+    save_file(trunk.state_dict(), tmp_path / "vgg.safetensors")
+    calls, forward = [], Siamese.forward
+    monkeypatch.setattr(Siamese, "forward", lambda self, images: calls.append(len(images)) or forward(self, images))
+    train("siamese", faces, start="vgg.safetensors", steps=60 if freeze else 4, batch_size=16, freeze=freeze)
+    changed = not torch.equal(Siamese.load("models").trunk["fc8"].bias, trunk["fc8"].bias)
+    assert changed != freeze
+    if freeze:
+        assert sum(calls) <= 150  # each photo's features once
+        Comparer().nets["facenet"].save("models")
+        result = json.loads(cli("models evaluate pairs --weights models --fit --json", demo / "lfw").stdout)
+        assert set(result["models"]) == {"siamese", "facenet", "fused"}
+        assert Comparer("models").siamese_weight == result["siamese_weight"] != Comparer().siamese_weight == 0.01
