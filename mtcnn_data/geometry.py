@@ -47,7 +47,7 @@ def squares(boxes: np.ndarray) -> np.ndarray:
 
 
 def mirror_offsets(offsets: np.ndarray, flipped: np.ndarray) -> np.ndarray:
-    return np.where(flipped[:, None], offsets[:, [2, 1, 0, 3]] * np.float32([-1, 1, -1, 1]), offsets)
+    return np.where(flipped[:, None], offsets[:, [2, 1, 0, 3]] * np.array([-1, 1, -1, 1], np.int8), offsets)
 
 
 def mirror_points(points: np.ndarray, flipped: np.ndarray) -> np.ndarray:
@@ -91,4 +91,4 @@ def decode_points(points: np.ndarray, windows: np.ndarray) -> np.ndarray:
 
 def inside(points: np.ndarray) -> np.ndarray:
     """Whether all five encoded points lie in the crop; absent ones do not."""
-    return ((points >= 0) & (points <= 1)).all(axis=(1, 2))
+    return np.all((points >= 0) & (points <= 1), axis=(1, 2))

@@ -80,7 +80,7 @@ def train_cascade(
 def _score(detector: Detector, source: Source) -> dict[str, Any]:
     split, rows = scoring_set(source, None)
     seen = list(look(detector, source, rows[:_SCORED_PHOTOS]))
-    scores = {"boxes": score_boxes(source, seen)[0]} if seen and source.role != "landmarks" else {}
+    scores: dict[str, Any] = {"boxes": score_boxes(source, seen)[0]} if seen and source.role != "landmarks" else {}
     if any(np.isfinite(photo.faces[:, LANDMARKS]).any() for photo in seen):
         scores["landmarks"] = score_landmarks(seen)
     return scores and {"split": split, **scores}

@@ -236,7 +236,7 @@ def _finish(job: Job, target: _Target) -> Built:
 
 def _listed_pairs(job: Job, dataset: Dataset, skipped: list[Skip]) -> list[tuple[str, str, bool, int]]:
     """The sources' pairs by key. Those that lost a photo join `skipped`."""
-    paired, keys, pairs = [source for source in job.sources if len(source.pairs)], {}, []
+    paired, keys, pairs = [source for source in job.sources if len(source.pairs)], dict[tuple[str, str], str](), []
     for part in dataset.parts(["source", "image", "key"]) if paired else ():
         keys |= {(source, image): key for source, image, key in zip(*part.to_pydict().values(), strict=True)}
     for source in paired:

@@ -145,6 +145,8 @@ class Stage:
             if storage.size(source) is not None:
                 storage.move(source, target)
         storage.write(paths.description, new.encode(), scratch=paths.staging)
+        storage.remove_tree(work.root)
+        storage.remove(self._old_url)
         storage.remove(self._ready_url)
         self.discard()
         return new

@@ -44,14 +44,14 @@ def halve(words: np.ndarray) -> np.ndarray:
 
 
 @njit(inline="always")
-def _mean(a: int, b: int, c: int, d: int, half_up: int) -> int:
+def _mean(a: int, b: int, c: int, d: int, half_up: np.uint32) -> np.uint32:
     outer = uint32((a & 0xFF00FF) + (b & 0xFF00FF) + (c & 0xFF00FF) + (d & 0xFF00FF) + half_up * 0x010001)
     green = uint32((a & 0xFF00) + (b & 0xFF00) + (c & 0xFF00) + (d & 0xFF00) + half_up * 0x0100)
     return uint32((outer >> 2) & 0xFF00FF | (green >> 2) & 0xFF00)
 
 
 @njit(inline="always")
-def _spread(word: int, half_up: int) -> int:
+def _spread(word: int) -> int:
     """Red, blue and green 16 bits apart, so that one product weighs all three."""
     wide = np.int64(word)
     return (wide & 0xFF00FF) | (wide & 0xFF00) << 24  # type: ignore[return-value]

@@ -67,7 +67,7 @@ def draw(person: int, rng: np.random.Generator, width: int, height: int, face_wi
 
     oval(0, 1.25, 0.85, 0.65, shirt)
     oval(0, -0.12, 0.58, 0.62, hair)
-    oval(0, 0, *_HALF_BOX, skin)
+    oval(0, 0, _HALF_BOX[0], _HALF_BOX[1], skin)
     oval(0, -0.64 + fringe, 0.42, fringe, hair, (180, 360))
     for side in (-apart, apart):
         oval(gaze + side, -0.14, 1.4 * eye, 0.8 * eye, (245, 245, 245))

@@ -9,7 +9,7 @@ import numpy as np
 
 from mtcnn_data.errors import UserError
 
-_LUMA = np.float32([0.299, 0.587, 0.114])
+_LUMA = np.array([0.299, 0.587, 0.114])
 _GREY_SHARE = 0.1
 
 

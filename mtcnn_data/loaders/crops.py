@@ -31,7 +31,8 @@ class CropBatch(NamedTuple):
     has_landmarks: Tensor
     rows: Tensor  # int64 positions in the manifests, or in the DataFrame
 
-    __reduce__ = through_pipe
+    def __reduce__(self) -> tuple[Any, ...]:
+        return through_pipe(self)
 
 
 def planar(pixels: np.ndarray) -> np.ndarray:

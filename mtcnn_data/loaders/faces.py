@@ -25,7 +25,8 @@ class FaceBatch(NamedTuple):
     labels: Tensor  # int64 (P * K,), indices into the loader's `identities`
     rows: Tensor
 
-    __reduce__ = through_pipe
+    def __reduce__(self) -> tuple[Any, ...]:
+        return through_pipe(self)
 
 
 class PairBatch(NamedTuple):
@@ -34,7 +35,8 @@ class PairBatch(NamedTuple):
     same: Tensor  # bool (N,)
     rows: Tensor  # int64 (N, 2)
 
-    __reduce__ = through_pipe
+    def __reduce__(self) -> tuple[Any, ...]:
+        return through_pipe(self)
 
 
 class Faces:

@@ -57,6 +57,9 @@ class Pool(NamedTuple):
         return indices if self.positions is None else self.positions[indices].astype(np.int64)
 
 
+_Window = tuple[int, Spans, np.ndarray, tuple[int, ...]]  # its place, its spans, the next one's starts, its seed
+
+
 class Stream:
     """One rank's stretch of the `total` rows that an epoch draws from a pool.
 
@@ -76,7 +79,8 @@ class Stream:
     ) -> None:
         self.pool, self.reader, self.stretch, self.total = pool, reader, stretch, total
         self.epoch, self.rng, self.run = epoch, rng, run
-        self._held, self._from, self._windows = np.empty(0, np.int64), 0, iter(())
+        self._held, self._from = np.empty(0, np.int64), 0
+        self._windows: Iterator[_Window] = iter(())
 
     def take(self, start: int, stop: int) -> np.ndarray:
         """Indices into the pool. Calls must come in rising order."""
@@ -95,9 +99,9 @@ class Stream:
                     self.reader.read_ahead(self.pool.at(np.append(spans.first, following)))
                     self._from, self._held = begin, self._mixed(spans, key)
                     return
-            self._windows = self._pass(start // self.pool.spans.total)  # type: ignore[assignment]
+            self._windows = self._pass(start // self.pool.spans.total)
 
-    def _pass(self, number: int) -> Iterator[tuple[int, Spans, np.ndarray, tuple[int, ...]]]:
+    def _pass(self, number: int) -> Iterator[_Window]:
         spans, size = self.pool.spans, self.pool.spans.total
         count, turn = min(size, self.total - number * size), 0
         if count < size:

@@ -221,6 +221,6 @@ def _advise(path: str, start: int, length: int) -> None:
 
 def _close(handle: FileIO | Future[FileIO] | None) -> None:
     if isinstance(handle, Future):
-        handle.add_done_callback(lambda done: done.cancelled() or done.exception() or done.result().close())
+        handle.add_done_callback(lambda done: _close(None if done.cancelled() or done.exception() else done.result()))
     elif handle:
         handle.close()

@@ -58,8 +58,8 @@ def select(shards: Shards, source: Any, split: str | None, where: Any, labels: b
         stored = selection.positions
         kept = np.isin(shards.shard_of(positions), used) if stored is None else np.isin(positions, stored)
         rows, positions = np.flatnonzero(kept), positions[kept]
-        kinds = None if selection.labels is None or stored is None else selection.labels[stored.searchsorted(positions)]
-        selection = Selection(np.unique(shards.shard_of(positions)), positions, rows, kinds)
+        theirs = None if selection.labels is None or stored is None else kinds[stored.searchsorted(positions)]
+        selection = Selection(np.unique(shards.shard_of(positions)), positions, rows, theirs)
     if not len(selection.shards if selection.positions is None else selection.positions):
         held = ", ".join(sorted({shard.split for _, shard in shards.listed}))
         narrowed = " that pass the filter" if where is not None or is_frame(source) else ""

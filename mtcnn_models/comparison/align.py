@@ -53,7 +53,7 @@ def locate(detector: Detector, pictures: Sequence[Picture]) -> list[Located]:
         shorts = [min(pictures[at].width, pictures[at].height) for at in left]
         margins = [round(_MARGIN * short) if share == _SHARES[0] else 0 for short in shorts]
         padded = [
-            cv2.copyMakeBorder(pictures[at].pixels, *[m] * 4, cv2.BORDER_REPLICATE)
+            cv2.copyMakeBorder(pictures[at].pixels, m, m, m, m, cv2.BORDER_REPLICATE)
             for at, m in zip(left, margins, strict=True)
         ]
         smallest = [max(detector.settings.min_face, share * short) for short in shorts]

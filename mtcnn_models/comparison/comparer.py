@@ -63,7 +63,7 @@ class Comparer:
 
     def pairs(self, pairs: Iterable[tuple[Any, Any]]) -> list[Match]:
         """Compares many pairs, embedding each distinct photo once."""
-        photos, index, sides = [], dict[Any, int](), []
+        photos, index, sides = list[Any](), dict[Any, int](), []
         for photo in (photo for pair in pairs for photo in pair):
             sides.append(index.setdefault(photo if isinstance(photo, str | Path) else id(photo), len(index)))
             if sides[-1] == len(photos):

@@ -33,7 +33,7 @@ _NEAR_SUSPECT = 0.1  # IoU
 class Miner:
     """A proposer for the crop build. It carries its nets, so a cluster's workers need no weight files."""
 
-    nets: list[Net]
+    nets: Sequence[Net]
     settings: MineSettings
     device: str | None
 
@@ -79,7 +79,7 @@ class Miner:
         """Windows near one that the nets like almost as well as the labelled faces."""
         labelled = scores[windows[:, IOU] >= self.settings.part_iou]
         centres, near = geometry.centres(windows)[:, None], scene.faces[None]
-        within = ((centres > near[..., :2]) & (centres < near[..., 2:4])).all(axis=2).any(axis=1)
+        within = np.all((centres > near[..., :2]) & (centres < near[..., 2:4]), axis=2).any(axis=1)
         suspects = (scores >= self.settings.suspect * (labelled.max() if len(labelled) else 1)) & ~within
         return match(windows, windows[suspects])[1] > _NEAR_SUSPECT
 

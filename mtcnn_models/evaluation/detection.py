@@ -119,8 +119,8 @@ def score_boxes(source: Source, seen: list[Seen]) -> tuple[dict[str, Any], dict[
             ]
             result[level][f"recall_{net}"] = float((np.concatenate(ious) >= _MATCH_IOU).sum() / max(total, 1))
         curves[f"{level} (AP {result[level]['ap']:.3f})"] = recall[precision > 0], precision[precision > 0]
-    ious = np.concatenate([match(found.boxes + _INCLUSIVE, boxes + _INCLUSIVE)[1] for found, boxes, _ in rows])
-    result["false_faces"] = int((ious < _MATCH_IOU).sum())
+    best = np.concatenate([match(found.boxes + _INCLUSIVE, boxes + _INCLUSIVE)[1] for found, boxes, _ in rows])
+    result["false_faces"] = int((best < _MATCH_IOU).sum())
     result["boxes_per_photo"] = [float(np.mean([len(p.stages[stage].boxes) for p in seen])) for stage in range(3)]
     return result, curves
 

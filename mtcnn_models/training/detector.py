@@ -32,7 +32,7 @@ class Normalised(nn.Module):
     def __init__(self, layer: Layer) -> None:
         super().__init__()
         width = layer.map.weight.shape[0]
-        self.layer, layer.map.bias = layer, None  # type: ignore[assignment]
+        self.layer, layer.map.bias = layer, None
         self.norm = (nn.BatchNorm2d if isinstance(layer.map, nn.Conv2d) else nn.BatchNorm1d)(width)
         self.norm.weight.requires_grad_(False)
 
@@ -45,7 +45,7 @@ class Normalised(nn.Module):
 
     def folded(self) -> Layer:
         fuse = nn.utils.fuse_conv_bn_eval if isinstance(self.layer.map, nn.Conv2d) else nn.utils.fuse_linear_bn_eval
-        self.layer.map = fuse(self.layer.map, self.norm)  # type: ignore[operator]
+        self.layer.map = fuse(self.layer.map, self.norm)  # type: ignore[type-var]
         self.layer.slope.data.abs_()
         return self.layer
 

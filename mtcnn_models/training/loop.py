@@ -187,7 +187,7 @@ class _Run:
                 self._seed_dropout()
                 with autocast:
                     losses = forward(batch)
-                sum(losses.values()).backward()
+                torch.stack(list(losses.values())).sum().backward()
                 self.optimiser.step(self.step)
                 self.step += 1
                 for name, value in (losses | {"steps": torch.ones(())}).items():
