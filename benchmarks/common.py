@@ -1,0 +1,77 @@
+"""Timing whole commands, making inputs of any size, and printing tables."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+HERE = Path(__file__).parent
+BIN = Path(sys.executable).parent
+sys.path.append(str(HERE.parent / "tests"))  # for `servers` and `support`
+
+
+class Timed(NamedTuple):
+    seconds: float
+    parent_mb: int
+    worker_mb: int
+    output: str
+
+
+def timed(*command, **options):
+    """Wall time, and peak resident memory as sampled every 0.1 s."""
+    peaks, done = [0, 0], threading.Event()
+    with tempfile.TemporaryFile("w+") as errors:
+        began = time.perf_counter()
+        process = psutil.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=errors, text=True, **options)
+
+        def watch():
+            while not done.wait(0.1):
+                with suppress(psutil.Error):
+                    peaks[0] = max(peaks[0], process.memory_info().rss)
+                    peaks[1] = max([peaks[1], *(child.memory_info().rss for child in process.children())])
+
+        threading.Thread(target=watch, daemon=True).start()
+        output = process.communicate()[0]
+        seconds = time.perf_counter() - began
+        done.set()
+        errors.seek(0)
+        assert process.returncode == 0, f"{command}\n{errors.read()[-3000:]}"
+    return Timed(seconds, peaks[0] // 10**6, peaks[1] // 10**6, output)
+
+
+def row(*cells):
+    texts = (
+        f"{c:,}" if isinstance(c, int) else f"{c:,.{1 if c >= 10 else 2}f}" if isinstance(c, float) else c
+        for c in cells
+    )
+    print("| " + " | ".join(texts) + " |", flush=True)
+
+
+def header(*names):
+    print()
+    row(*names)
+    print("|" + "---|" * len(names))
+
+
+def scratch():
+    return tempfile.TemporaryDirectory(prefix="mtcnn-benchmark-")
+
+
+def linked_celeba(sample, folder, count):
+    """CelebA of any size: a sample's photos and rows, linked under many names."""
+    (folder / "img_celeba").mkdir(parents=True)
+    for kind in ("bbox", "landmarks"):
+        _, columns, *rows = next(sample.rglob(f"list_{kind}_celeba.txt")).read_text().splitlines()
+        named = (f"{at:07d}.jpg {rows[at % len(rows)].split(maxsplit=1)[1]}" for at in range(count))
+        (folder / f"list_{kind}_celeba.txt").write_text("\n".join([str(count), columns, *named]))
+    photos = next(sample.rglob("img_celeba")).resolve()
+    for at in range(count):
+        os.symlink(photos / rows[at % len(rows)].split()[0], f"{folder}/img_celeba/{at:07d}.jpg")
+    return folder
