@@ -3,19 +3,18 @@
 BIG holds wider/ and facepoint/; SAMPLES holds celeba/.
 """
 
-import os
 import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import BIN, HERE, header, linked_celeba, row, scratch, timed
+from common import BIN, HERE, header, linked_celeba, row, scratch, timed, warm
 
 MANY = ["--positives", 10, "--parts", 10, "--negatives", 30, "--landmarks", 20]
 WORK = {"12 px, default": (12, []), "12 px, many": (12, MANY), "48 px, many": (48, MANY)}
 COLUMNS = ["crop_x1", "crop_y1", "crop_x2", "crop_y2", "angle", "flipped", "dx1", "dy1", "dx2", "dy2"]
-PEER_CROPS = 150_000  # above this the peers cut every nth photo, and their loop's time is scaled up
+PEER_CROPS = 80_000  # above this the peers cut every nth photo, and their loop's time is scaled up
 
 
 def ours(source, work, size, flags, workers):
@@ -54,7 +53,7 @@ def main(big, samples, workers=2):
         header("Work", "Set", "Photos", "Crops", "Ours, s", "x OpenCV", "x Pillow", "/ decoding", "Worker MB")
         for label, (size, flags) in WORK.items():
             for set_name, source in sources.items():
-                os.sync()
+                warm(source)
                 run = ours(source, work, size, flags, workers)
                 photos, crops, seconds = peers(source, work, size, workers)
                 ratios = (

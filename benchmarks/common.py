@@ -60,6 +60,14 @@ def header(*names):
     print("|" + "---|" * len(names))
 
 
+def warm(folder):
+    """Settles earlier writes, and brings a folder into the page cache."""
+    os.sync()
+    for path in {path.resolve() for path in Path(folder).rglob("*.*")}:
+        if path.is_file():
+            path.read_bytes()
+
+
 def scratch():
     return tempfile.TemporaryDirectory(prefix="mtcnn-benchmark-")
 

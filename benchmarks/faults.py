@@ -77,7 +77,7 @@ def broken_run(fault, source, out, rng, proxy, replace):
                 with open(f"{out}.filler", "wb") as filler:
                     os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(out).free)
             elif fault == "killed worker":
-                rng.choice([child for child in children if "LokyProcess" in " ".join(child.cmdline())]).kill()
+                rng.choice([child for child in children if "resource_tracker" not in " ".join(child.cmdline())]).kill()
             else:
                 process.kill()
     errors = process.communicate(timeout=300)[1]

@@ -40,9 +40,10 @@ def progress(total: int, unit: str, initial: int = 0) -> Any:
     """A bar, where logging is at INFO, as on the command line. In a log file it is redrawn seldom."""
     from tqdm import tqdm
 
+    tqdm.monitor_interval = 0  # its thread would keep a build from forking
     interval = 0.1 if sys.stderr.isatty() else 30
     hidden = not log.isEnabledFor(logging.INFO) or total == initial
-    return tqdm(total=total, initial=initial, unit=f" {unit}", disable=hidden, mininterval=interval, maxinterval=60)
+    return tqdm(total=total, initial=initial, unit=f" {unit}", disable=hidden, mininterval=interval, miniters=1)
 
 
 def readable(length: float) -> str:

@@ -32,7 +32,7 @@ def locked(paths: Paths) -> Iterator[None]:
         return
     os.makedirs(storage.parent(url), exist_ok=True)
     try:
-        held = FileLock(url).acquire(blocking=False)
+        held = FileLock(url).acquire(timeout=1)  # a killed build's workers hold it for a moment
     except Timeout:
         raise _busy(paths) from None
     with held:

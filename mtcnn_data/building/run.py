@@ -17,7 +17,6 @@ from mtcnn_data.building.lock import locked
 from mtcnn_data.building.plan import SHARD_BYTES, Job, Maker, Task
 from mtcnn_data.building.stage import Receipt, Stage, differences, receipt_url
 from mtcnn_data.building.versions import versions
-from mtcnn_data.building.workers import run_tasks
 from mtcnn_data.console import progress, readable
 from mtcnn_data.errors import UserError
 from mtcnn_data.sources.photo import UNREADABLE, Skip
@@ -165,6 +164,8 @@ def _check_space(targets: Sequence[_Target], root: str) -> None:
 
 def _run_tasks(job: Job, targets: Sequence[_Target], options: Options) -> None:
     """Runs the tasks of sizes that share them, so that each photo is read once."""
+    from mtcnn_data.building.workers import run_tasks  # a finished build need not wait for joblib to load
+
     left = {name: units for t in targets for name, units in t.units.items() if name not in t.receipts}
     calls = (
         (

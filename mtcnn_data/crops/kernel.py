@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numba import njit, uint32, uint64
+from numba import njit, uint16, uint32, uint64
 
 from mtcnn_data import geometry
 from mtcnn_data.geometry import ANGLE, FLIPPED
@@ -13,6 +13,7 @@ turn = njit(inline="always")(geometry.turn)
 
 # Halving and then interpolating blurs like a box 1.7 samples wide, so steps of 1.15 to 2.3 come closest.
 _SHORTEST_STEP = 1.15
+_8 = np.uint64(8)
 _ONE = 1 << 16  # fixed-point coordinates
 
 
@@ -51,6 +52,39 @@ def _mean(a: int, b: int, c: int, d: int, half_up: np.uint32) -> np.uint32:
 
 
 @njit(inline="always")
+def _between(position: float, length: int) -> tuple[int, int, int]:
+    """The two pixels about a position, and the second's weight out of 256. The edge repeats."""
+    fixed = int(min(max(position - 0.5, 0.0), length - 1.0) * 256 + 0.5)
+    return fixed >> 8, min((fixed >> 8) + 1, length - 1), fixed & 255
+
+
+@compiled
+def _upright(words: np.ndarray, window: np.ndarray, scale: float, out: np.ndarray, taps: np.ndarray, line: np.ndarray) -> None:
+    """Blends two rows into `line`, as vectors, and then two of its pixels, with all channels in one product."""
+    (height, width), size = words.shape, len(taps)
+    source, pixels = words.ravel().view(np.uint8), line.view(np.uint64)
+    step = (window[2] - window[0]) * scale / size
+    left = _between(window[0] * scale + step / 2, width)[0]
+    span = 0
+    for column in range(size):
+        first, second, weight = _between(window[0] * scale + (column + 0.5) * step, width)
+        tap = size - 1 - column if window[FLIPPED] else column
+        taps[tap, 0], taps[tap, 1], taps[tap, 2], span = first - left, second - left, weight, 4 * (second - left + 1)
+    at = uint64(0)
+    for row in range(size):
+        first, second, weight = _between(window[1] * scale + (row + 0.5) * step, height)
+        top, bottom = uint64(4 * (first * width + left)), uint64(4 * (second * width + left))
+        down, up = uint16(weight), uint16(256 - weight)
+        for value in range(uint64(span)):
+            line[value] = uint16(source[top + value] * up + source[bottom + value] * down + 128) >> 8
+        for column in range(size):
+            near = pixels[taps[column, 0]]
+            mixed = (near << _8) + (pixels[taps[column, 1]] - near) * taps[column, 2] + uint64(0x7F007F007F)
+            out[at], out[at + uint64(1)], out[at + uint64(2)] = mixed >> _8, mixed >> uint64(24), mixed >> uint64(40)
+            at += uint64(3)
+
+
+@njit(inline="always")
 def _spread(word: int) -> int:
     """Red, blue and green 16 bits apart, so that one product weighs all three."""
     wide = np.int64(word)
@@ -58,9 +92,8 @@ def _spread(word: int) -> int:
 
 
 @compiled
-def _sample(words: np.ndarray, scale: float, window: np.ndarray, out: np.ndarray, size: int) -> None:
-    height, width = words.shape
-    flat = words.ravel()
+def _turned(words: np.ndarray, window: np.ndarray, scale: float, out: np.ndarray, size: int) -> None:
+    (height, width), source = words.shape, words.ravel()
     step = (window[2] - window[0]) * scale / size
     cos, sin = math.cos(math.radians(window[ANGLE])), -math.sin(math.radians(window[ANGLE]))
     across_x, across_y = turn(-step if window[FLIPPED] else step, 0.0, cos, sin)
@@ -81,10 +114,10 @@ def _sample(words: np.ndarray, scale: float, window: np.ndarray, out: np.ndarray
                 line, below = min(max(line, 0), height - 1), 0
             first, both = line * width + column, fx * fy >> 8
             mixed = (
-                _spread(flat[uint64(first)]) * (256 - fx - fy + both)
-                + _spread(flat[uint64(first + right)]) * (fx - both)
-                + _spread(flat[uint64(first + below)]) * (fy - both)
-                + _spread(flat[uint64(first + below + right)]) * both
+                _spread(source[uint64(first)]) * (256 - fx - fy + both)
+                + _spread(source[uint64(first + right)]) * (fx - both)
+                + _spread(source[uint64(first + below)]) * (fy - both)
+                + _spread(source[uint64(first + below + right)]) * both
                 + 0x8000800080
             )
             out[at], out[at + uint64(1)], out[at + uint64(2)] = mixed >> 8, mixed >> 40, mixed >> 24
@@ -96,13 +129,17 @@ def cut(pixels: np.ndarray, level: int, windows: np.ndarray, out: np.ndarray) ->
     """Fills `out` with the windows' crops, from (height, width, 4) pixels at `level`."""
     size, left = out.shape[1], len(windows)
     words = pixels.ravel().view(np.uint32).reshape(pixels.shape[:2])
-    levels = np.empty(left, np.int64)
+    levels, taps = np.empty(left, np.int64), np.empty((size, 3), np.uint64)
+    line = np.empty(4 * (math.ceil(2 * _SHORTEST_STEP * size) + 3), np.uint16)
     for index in range(left):
         levels[index] = max(level, level_for(windows[index, 2] - windows[index, 0], size))
     while left:
         for index in range(len(windows)):
             if levels[index] == level:
-                _sample(words, 0.5**level, windows[index], out[index].ravel(), size)
+                if windows[index, ANGLE]:
+                    _turned(words, windows[index], 0.5**level, out[index].ravel(), size)
+                else:
+                    _upright(words, windows[index], 0.5**level, out[index].ravel(), taps, line)
                 left -= 1
         if left:
             words, level = halve(words), level + 1

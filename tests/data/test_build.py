@@ -60,7 +60,7 @@ def test_a_killed_build_leaves_no_orphan_and_resumes(demo, unbroken, tmp_path, v
     process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
     wait_for(lambda: any(tmp_path.glob(".staging/*/*/receipts/*")))
     children = psutil.Process(process.pid).children()
-    workers = [child for child in children if "LokyProcess" in " ".join(child.cmdline())]
+    workers = [child for child in children if "resource_tracker" not in " ".join(child.cmdline())]
     if victim == "interrupt":
         os.killpg(process.pid, signal.SIGINT)
     else:
