@@ -105,13 +105,14 @@ class Recipe:
                 near = difflib.get_close_matches(key, known, 1)
                 cure = f"Did you mean `{near[0]}`?" if near else f"The keys are: {', '.join(known)}."
                 raise UserError(f"{place(key)}: unknown key `{key}`. {cure}")
-        if issubclass(kind, Common) and isinstance(values.get("size"), int):
+        if issubclass(kind, Common) and isinstance(values.get("size"), int | str):
             values["size"] = [values["size"]]
         try:
             return msgspec.convert(values, kind, strict=False)
         except msgspec.ValidationError as error:
             reason, _, path = str(error).partition(" - at `$.")
             key = re.split(r"\W", path)[0]
+            reason = "Use up to 48 of A-Z, a-z, 0-9, - and _" if key == "name" else reason
             subject = f"`{key}` cannot be {values[key]!r}. " if key else ""
             raise UserError(f"{place(key)}: {subject}{reason}.") from None
 

@@ -59,7 +59,9 @@ def _between(position: float, length: int) -> tuple[int, int, int]:
 
 
 @compiled
-def _upright(words: np.ndarray, window: np.ndarray, scale: float, out: np.ndarray, taps: np.ndarray, line: np.ndarray) -> None:
+def _upright(
+    words: np.ndarray, window: np.ndarray, scale: float, out: np.ndarray, taps: np.ndarray, line: np.ndarray
+) -> None:
     """Blends two rows into `line`, as vectors, and then two of its pixels, with all channels in one product."""
     (height, width), size = words.shape, len(taps)
     source, pixels = words.ravel().view(np.uint8), line.view(np.uint64)

@@ -75,7 +75,11 @@ def _annotated(folder: Folder) -> list[Found]:
         place = folder.folder(path)
         stems = {name.rpartition(".")[0] for name in place.files if is_photo(name)} if place else set()
         for name, file in sorted(place.files.items()) if place else ():
-            format = None if name.rpartition(".")[0] in stems else _format(file)  # not one photo's own labels
+            try:
+                format = None if name.rpartition(".")[0] in stems else _format(file)  # not one photo's own labels
+            except UserError as error:  # it may have nothing to do with the dataset
+                log.warning("Passing over a file: %s", error)
+                continue
             if format and (not path or path in format.folders):
                 files.setdefault(format, []).append(file)
     return [Found(format, folder, listed) for format, listed in files.items()]

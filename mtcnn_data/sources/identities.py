@@ -27,12 +27,12 @@ def _read_list(reading: Reading) -> Iterator[Photo]:
         sheet, started = file.sheet(), False
         for line, (person, *rest) in sheet:
             path = " ".join(rest).replace("\\", "/")
-            if is_photo(path) and not person.startswith("#"):
+            if is_photo(path) and person[:1] not in "#":
                 started = True
                 # These lists usually hold absolute paths from the machine that made them.
                 photo = find(path) or find("/".join(path.split("/")[-2:]))
                 yield Photo(path, photo, (), reading.split_of(file), person)
-            elif started and not person.startswith("#"):
+            elif is_photo(path) or (started and not person.startswith("#")):
                 raise sheet.error(line, "expected `class;path`. Mend the row.")
 
 

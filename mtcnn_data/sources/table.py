@@ -12,7 +12,7 @@ from mtcnn_data.errors import UserError
 from mtcnn_data.geometry import POINT_COLUMNS
 from mtcnn_data.sources.folder import File
 from mtcnn_data.sources.photo import Face, Format, Photo, Reading, box_around, corners, split_named
-from mtcnn_data.sources.text import NAME_COLUMNS, column_key, decode, find_columns
+from mtcnn_data.sources.text import NAME_COLUMNS, column_key, decode, find_columns, is_photo
 
 _COLUMNS: dict[str, Sequence[str]] = {
     "image": sorted(NAME_COLUMNS, key=lambda name: name == "imageid"),
@@ -103,7 +103,11 @@ def _read_file(reading: Reading, file: File) -> Iterator[Photo]:
         if not box and points:
             box = box_around(points)
         faces = [Face(box, points)] if box else []
-        yield Photo(row["image"], find(row["image"]), faces, split, row.get("identity", ""))
+        name = row["image"]
+        photo = find(name) or (None if is_photo(name) else find(f"{name}.jpg") or find(f"{name}.png"))
+        if not (photo or is_photo(name)):
+            raise UserError(f"{file.url}, line {line}: {name[:80]!r} is not a photo's name. Mend or remove the row.")
+        yield Photo(name, photo, faces, split, " ".join(row.get("identity", "").split()))
 
 
 def read(reading: Reading) -> Iterator[Photo]:

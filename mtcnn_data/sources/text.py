@@ -15,7 +15,7 @@ Row = tuple[int, list[str]]
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".gif", ".jfif")
 NAME_COLUMNS = ("image", "imageid", "imagepath", "imagename", "photo", "file", "filename", "filepath", "path")
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def decode(data: bytes, name: str) -> str:
@@ -47,9 +47,11 @@ class Sheet:
         self.name, self.text = name, decode(data, name)
         self.separator = max(["\t", ";", ",", "|", " "], key=self._fit)
 
-    def _fit(self, separator: str) -> tuple[int, int]:
+    def _fit(self, separator: str) -> tuple[float, float]:
+        """Spaces also part the words of names, so they must do clearly better to win."""
         cells = [cell for _, row in islice(self._rows(separator, self.text[:20_000]), 40) for cell in row]
-        return sum(is_number(cell) or is_photo(cell) for cell in cells), len(cells)
+        weight = 0.75 if separator == " " else 1
+        return weight * sum(is_number(cell) or is_photo(cell) for cell in cells), weight * len(cells)
 
     def _rows(self, separator: str, text: str) -> Iterator[Row]:
         lines = io.StringIO(text, newline=None)
@@ -81,21 +83,25 @@ class Sheet:
         return UserError(f"{self.name}, line {line}: {message}")
 
     def numbers(self, line: int, cells: Sequence[str]) -> list[float]:
-        try:
-            return list(map(float, cells))
-        except ValueError:
-            return [self._number(line, cell) for cell in cells]
+        if not self._has_decimal_commas:
+            try:
+                return list(map(float, cells))
+            except ValueError:
+                pass
+        return [self._number(line, cell) for cell in cells]
 
     def _number(self, line: int, cell: str) -> float:
-        cell = cell.replace("\N{MINUS SIGN}", "-")
-        if not is_number(cell):
-            raise self.error(line, f"{cell[:40]!r} stands where a number should. Mend or remove the row.")
-        if _GROUPED.fullmatch(cell) and not self._has_decimal_commas:
-            raise self.error(line, f"{cell!r} may be thousands or decimals. Save numbers without commas.")
-        return float(cell.replace(",", "."))
+        if _GROUPED.fullmatch(cell) and ("." if self._has_decimal_commas else ",") in cell:
+            raise self.error(line, f"{cell!r} may be thousands or decimals. Save numbers without grouping.")
+        try:
+            return float(cell.replace("\N{MINUS SIGN}", "-").replace(",", "."))
+        except ValueError:
+            raise self.error(line, f"{cell[:40]!r} stands where a number should. Mend or remove the row.") from None
 
     @cached_property
     def _has_decimal_commas(self) -> bool:
+        if ("," if self.separator != "," else '"') not in self.text:
+            return False
         cells = (cell for _, row in self for cell in row if "," in cell)
         return any(is_number(cell) and not _GROUPED.fullmatch(cell) for cell in cells)
 

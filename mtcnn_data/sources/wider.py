@@ -1,6 +1,7 @@
 """WIDER FACE: the official lists, RetinaFace's with landmarks, and the one-line lists of other trainers."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 from mtcnn_data.crops.picture import photo_size
 from mtcnn_data.errors import UserError
@@ -15,7 +16,7 @@ _INVALID = 7  # the flag's place in an official row
 
 def _spelling(sheet: Sheet) -> str | None:
     rows = [cells for _, cells in sheet.head()]
-    for cells, below in zip(rows, [*rows[1:], [""]], strict=True):
+    for cells, below in pairwise([*rows, [""]]):
         if is_photo(cells[-1]) and cells[0].startswith("#") and len(below) >= 4 and is_number(below[0]):
             return "retinaface"
         if is_photo(cells[-1]) and len(below) == 1 and is_number(below[0]):

@@ -184,6 +184,8 @@ def test_a_file_reads_the_same_however_it_was_saved(
         ("a.jpg;1;2;x;4", r"line 3: 'x' stands where a number should"),
         ("a.jpg;1;2;1,024;400", "line 3: '1,024' may be thousands or decimals"),
         ("a.jpg;1;2;3;4;5", "line 3: more cells"),
+        ("a.jpg;1,5;2;1.024;400", "line 3: '1.024' may be thousands or decimals"),
+        ("Total;1;2;30;40", "line 3: 'Total' is not a photo's name"),
         (";1;2;3;4", "line 3: the row names no photo"),
     ],
 )
@@ -191,6 +193,13 @@ def test_a_bad_row_is_named(tmp_path, row, message):
     photo(tmp_path / "a.jpg")
     with pytest.raises(UserError, match=message):
         labels(write(tmp_path / "mine.csv", f"image;x1;y1;x2;y2\na.jpg;1;2;30;40\n{row}\n"))
+
+
+def test_tabs_keep_names_with_spaces_and_stray_files_do_no_harm(tmp_path):
+    photo(tmp_path / "a 1.jpg")
+    write(tmp_path / "mine.tsv", "image\tx1\ty1\tx2\ty2\tidentity\na 1.jpg\t361\t98\t624\t437\tPerson\xa012\n")
+    write(tmp_path / "empty.txt", ""), write(tmp_path / "other.parquet", "?")
+    assert labels(tmp_path) == {"a 1.jpg": BOX} and read_sources(tmp_path, "boxes")[0].photos.identity[0] == "Person 12"
 
 
 def test_too_many_faces_are_refused(tmp_path):
