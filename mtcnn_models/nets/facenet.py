@@ -14,6 +14,11 @@ _STAGES = (((64, 1), (128, 2), (128, 1), (256, 2), (256, 1)), ((512, 2), *[(512,
 
 
 class _Depthwise(nn.Conv2d):
+    def reset_parameters(self) -> None:
+        """Near a copy, or a blur where it strides: 27 random layers without shortcuts scramble the picture."""
+        super().reset_parameters()
+        self.weight.data.mul_(0.3).add_(0.1 * (self.stride[0] > 1))[..., 1, 1] += 0.3
+
     def forward(self, x: Tensor) -> Tensor:
         if self.training and x.is_cpu and (self.stride[0] > 1 or x.shape[2] < 4):
             # oneDNN has no fast bfloat16 gradient for these shapes: float32 is up to 300 times quicker.
@@ -23,7 +28,9 @@ class _Depthwise(nn.Conv2d):
 
 
 def _unit(convolution: nn.Conv2d) -> list[nn.Module]:
-    return [convolution, nn.BatchNorm2d(convolution.out_channels), nn.ReLU6(inplace=True)]
+    norm = nn.BatchNorm2d(convolution.out_channels)
+    nn.init.constant_(norm.bias, 0.5)  # more nearly linear at the start, for the same reason
+    return [convolution, norm, nn.ReLU6(inplace=True)]
 
 
 def resized(images: Tensor, size: int) -> Tensor:

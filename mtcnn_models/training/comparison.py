@@ -19,7 +19,8 @@ from mtcnn_models.nets.siamese import Siamese
 from mtcnn_models.settings import FaceNetSettings, SiameseSettings
 from mtcnn_models.training.lesson import Lesson, mean_of
 
-_TRIPLET_MARGIN = 0.2
+_TRIPLET_MARGIN, _TRIPLET_SCALE = 0.2, 14.0
+_IDENTITY_RAMP = 0.3  # of the run; people's centres start at random, and would mislead the net
 _SOFTMAX_SCALE = 30.0
 _VALIDATION_PAIRS = 8000
 
@@ -84,12 +85,11 @@ class _PairLesson(Lesson):
 
 
 def triplet_loss(embeddings: Tensor, batch: FaceBatch) -> Tensor:
-    """Each photo against its person's farthest photo and the nearest of anyone else."""
-    distances = (2 - 2 * embeddings @ embeddings.T).clamp(min=1e-6).sqrt()
-    same = batch.labels[:, None] == batch.labels
-    others = same & (batch.rows[:, None] != batch.rows)  # an anchor is never its own positive
-    gap = (distances * others).amax(dim=1) - distances.masked_fill(same, 9).amin(dim=1)
-    return mean_of((gap + _TRIPLET_MARGIN).relu(), others.any(dim=1))
+    """The triplet hinge on cosines, smoothed over all of a batch's negatives. The hardest alone stalls a new net."""
+    cosines, same = _TRIPLET_SCALE * embeddings @ embeddings.T, batch.labels[:, None] == batch.labels
+    positives = same & (batch.rows[:, None] != batch.rows)  # an anchor is never its own positive
+    negatives = cosines.masked_fill(same, -1e4).logsumexp(dim=1, keepdim=True)
+    return mean_of(F.softplus(negatives - cosines + _TRIPLET_SCALE * _TRIPLET_MARGIN), positives)
 
 
 class FaceNetLesson(_PairLesson):
@@ -112,7 +112,8 @@ class FaceNetLesson(_PairLesson):
             margins = torch.full_like(cosines[:, :1], -self.settings.margin)
             logits = _SOFTMAX_SCALE * cosines.scatter_add(1, batch.labels[:, None], margins)
             triplet = self.settings.triplet * triplet_loss(embeddings, batch)
-            return {"identity": F.cross_entropy(logits, batch.labels), "triplet": triplet}
+            weight = min(1, 0.01 + (self.progress / _IDENTITY_RAMP) ** 2) / 2
+            return {"identity": weight * F.cross_entropy(logits, batch.labels), "triplet": triplet}
 
     def matrices(self) -> Iterable[Tensor]:
         return [weight for weight in self.net.parameters() if weight.ndim > 1 and weight.shape[1] > 1]

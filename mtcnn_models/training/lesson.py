@@ -14,6 +14,7 @@ class Lesson(nn.Module):
     """A model with its data and its losses. Calling it on a batch gives the weighted losses by name."""
 
     loader: Loader[Any]
+    progress = 0.0  # of the run, 0..1
     benefits_from_bfloat16 = True  # on a CPU that has it
 
     @property

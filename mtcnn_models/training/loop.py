@@ -185,6 +185,7 @@ class _Run:
                 batch = on_device(next(batches), lesson.device)
                 waited += time.perf_counter() - asked
                 self._seed_dropout()
+                lesson.progress = self.step / self.steps
                 with autocast:
                     losses = forward(batch)
                 torch.stack(list(losses.values())).sum().backward()

@@ -1,4 +1,5 @@
 import json
+import math
 from dataclasses import replace
 
 import pytest
@@ -60,7 +61,8 @@ def test_folding_the_normalisation_changes_no_output(out, arch):
 
 def test_an_anchor_is_never_its_own_positive():
     embeddings, labels = torch.eye(3)[[0, 0, 1, 2]], torch.tensor([0, 0, 1, 1])
-    assert triplet_loss(embeddings, FaceBatch(None, labels, torch.tensor([5, 5, 6, 7]))).item() == pytest.approx(0.2)
+    loss = triplet_loss(embeddings, FaceBatch(None, labels, torch.tensor([5, 5, 6, 7])))
+    assert loss.item() == pytest.approx(math.log(1 + 2 * math.exp(14 * 0.2)))  # rows 6 and 7 alone count
 
 
 def test_train_writes_weights_metrics_and_curves(crops, tmp_path):
