@@ -1,0 +1,80 @@
+"""The manual's examples, and the recipes and scripts in pipelines/, run on the demo photos."""
+
+import re
+import shlex
+import sys
+from dataclasses import replace
+
+import pytest
+from support import ROOT, cli, run, write
+
+from mtcnn_data import build
+from mtcnn_data.settings import CropSettings, FaceSettings, Recipe
+from mtcnn_models import PNet, mine, train
+
+PAGES = [
+    "manifests/README.md",
+    *(f"docs/{name}.md" for name in ("datasets", "building", "loaders", "training", "comparison")),
+]
+
+
+@pytest.fixture
+def project(demo, tmp_path):
+    (tmp_path / "data").symlink_to(demo)
+    (tmp_path / "pipelines").symlink_to(ROOT / "pipelines")
+    build(size=12, workers=1)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_pages_examples_run(project, page):
+    blocks, names = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL), {}
+    assert blocks
+    for language, code in blocks:
+        if language == "python":
+            exec(code, names)
+        for line in code.splitlines() if language == "sh" else ():
+            program, *words = shlex.split(line.partition(" > ")[0])
+            assert cli(program.removeprefix("mtcnn-"), *words).output
+
+
+def test_links_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("m*/**/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), (page, anchor)
+
+
+@pytest.mark.parametrize(
+    ("script", "printed"), [("train_loop.py", "epoch 2: loss 0."), ("stock_webdataset.py", "(8, 3, 12, 12)")]
+)
+def test_scripts(project, script, printed):
+    assert printed in run(sys.executable, f"pipelines/{script}", "manifests/crops-12")
+
+
+def test_the_crops_recipe_shows_the_defaults(project):
+    recipe = Recipe("pipelines/crops.toml")
+    assert recipe.settings(CropSettings, recipe.table("build"), {}) == replace(CropSettings(), size=(12, 24, 48))
+    assert recipe.table("build").keys() == vars(CropSettings()).keys()
+    assert [built.status for built in build(recipe="pipelines/crops.toml", workers=1)] == [
+        "unchanged",
+        "built",
+        "built",
+    ]
+
+
+def test_the_detector_recipe_runs_when_shortened(project, tmp_path):
+    text = re.sub(r"steps = \d+", "steps = 25", (ROOT / "pipelines/detector.toml").read_text())
+    recipe = write(tmp_path / "short.toml", re.sub(r"batch_size = \d+", "batch_size = 16", text))
+    (built,) = build("data/celeba", size=12, recipe=recipe, out="run", workers=1)
+    (mined,) = mine("data/celeba", size=12, recipe=recipe, out="run", workers=1)
+    train("pnet", [built.manifest, mined.manifest], recipe=recipe)
+    assert PNet.load("models").about["training"]["optimizer"] == "muon"
+
+
+def test_the_facenet_recipe_runs_when_shortened(project):
+    recipe = Recipe("pipelines/facenet.toml")
+    size = recipe.settings(FaceSettings, recipe.table("faces"), {}).size[0]
+    cli("models align data/celeba --recipe pipelines/facenet.toml --workers 1")
+    cli(f"models train facenet manifests/faces-{size} --recipe pipelines/facenet.toml --steps 3 --batch-size 16")
+    assert "facenet" in cli("models evaluate pairs data/lfw --weights models").stdout
