@@ -8,9 +8,8 @@ from typing import Any
 
 import click
 
-from mtcnn_data.errors import UserError, redact
+from mtcnn_data.errors import UserError, log, redact
 
-log = logging.getLogger("mtcnn")
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 

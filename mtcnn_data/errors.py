@@ -1,5 +1,6 @@
-"""Errors that the user can mend. The command line prints them without a traceback."""
+"""Errors that the user can mend, and the log. Neither ever shows a credential."""
 
+import logging
 import re
 
 
@@ -7,6 +8,15 @@ def redact(text: str) -> str:
     """The text without the passwords and signed queries of any URL in it."""
     text = re.sub(r"(?<=://)[^/\s]*@", "", text)
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text)
+
+
+def _without_secrets(record: logging.LogRecord) -> bool:
+    record.msg, record.args = redact(record.getMessage()), ()
+    return True
+
+
+log = logging.getLogger("mtcnn")
+log.addFilter(_without_secrets)
 
 
 class UserError(ValueError):

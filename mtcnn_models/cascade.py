@@ -1,7 +1,6 @@
 """From photos to a trained, scored detector. Each step resumes, so the same command goes on after a kill."""
 
 import json
-import logging
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from mtcnn_data import storage
 from mtcnn_data.building.crops import RandomWindows, crop_job
 from mtcnn_data.building.run import Options, run
-from mtcnn_data.errors import UserError
+from mtcnn_data.errors import UserError, log
 from mtcnn_data.settings import CropSettings, Recipe
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.source import LANDMARKS, Source
@@ -20,7 +19,6 @@ from mtcnn_models.evaluation.detection import look, score_boxes, score_landmarks
 from mtcnn_models.settings import NETS, CascadeSettings, MineSettings, NetSettings
 from mtcnn_models.training.loop import fit
 
-log = logging.getLogger("mtcnn")
 _SCORED_PHOTOS = 4000  # of each source, at most
 
 

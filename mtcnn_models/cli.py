@@ -14,14 +14,13 @@ from mtcnn_data.console import (
     count_options,
     emit,
     json_option,
-    log,
     options,
     recipe_option,
     setting,
     short,
     workers_option,
 )
-from mtcnn_data.errors import UserError
+from mtcnn_data.errors import UserError, log
 from mtcnn_data.settings import MODELS, FaceSettings
 from mtcnn_models.settings import DetectSettings, MineSettings, NetSettings
 

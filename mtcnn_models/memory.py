@@ -2,10 +2,12 @@
 
 import ctypes
 import platform
+from functools import cache
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # mallopt's parameter numbers
 
 
+@cache
 def keep_freed_memory() -> None:
     """glibc hands large blocks back at once, and faulting them in again costs a third of a CPU step."""
     if platform.libc_ver()[0] == "glibc":

@@ -1,6 +1,5 @@
 """joblib's Dask backend, with the checks and the error handling that a build needs."""
 
-import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
@@ -18,7 +17,6 @@ try:
 except ImportError:
     raise UserError("--scheduler needs Dask. Install this package with its `dask` extra.") from None
 
-log = logging.getLogger("mtcnn")
 CONNECT_SECONDS, NO_WORKER_SECONDS = 10, 60
 _GO_ON = "Run the same command again to go on from here."
 

@@ -1,6 +1,5 @@
 """Building faces for comparison: one aligned JPEG for each photo."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from mtcnn_data.building.plan import Job, Made, Task
 from mtcnn_data.building.run import Built, Options, run, tally
 from mtcnn_data.crops.align import cut_face
 from mtcnn_data.crops.picture import Picture
-from mtcnn_data.errors import BadPhoto
+from mtcnn_data.errors import BadPhoto, log
 from mtcnn_data.settings import FaceSettings, Recipe
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.photo import SPLITS, UNREADABLE, Skip
@@ -23,7 +22,6 @@ from mtcnn_data.sources.source import BOX, LANDMARKS, Photos, Source, read_sourc
 from mtcnn_data.store import records
 from mtcnn_data.store.dataset import Count
 
-log = logging.getLogger("mtcnn")
 TASK_PHOTOS = 1024
 ALIGNED, UNALIGNED = "aligned", "unaligned"
 

@@ -1,7 +1,6 @@
 """One build at a time for each dataset."""
 
 import json
-import logging
 import os
 import socket
 import threading
@@ -12,10 +11,9 @@ from contextlib import contextmanager, suppress
 from filelock import FileLock, Timeout
 
 from mtcnn_data import storage
-from mtcnn_data.errors import UserError
+from mtcnn_data.errors import UserError, log
 from mtcnn_data.store.dataset import Paths
 
-log = logging.getLogger("mtcnn")
 BEAT_SECONDS, STALE_SECONDS = 3, 30
 
 

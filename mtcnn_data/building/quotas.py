@@ -1,17 +1,15 @@
 """Which faces give crops, and how many of each kind."""
 
-import logging
 from collections.abc import Sequence
 
 import numpy as np
 
 from mtcnn_data import geometry, limits
-from mtcnn_data.errors import UserError
+from mtcnn_data.errors import UserError, log
 from mtcnn_data.settings import CropSettings, plain_key
 from mtcnn_data.sources.photo import Skip
 from mtcnn_data.sources.source import BOX, LANDMARKS, Source, ranges
 
-log = logging.getLogger("mtcnn")
 _ROLES = {
     "complete": "every face is labelled, so it gives all kinds",
     "partial": "partly labelled; it gives all kinds",

@@ -1,6 +1,5 @@
 """The build that crops, mined crops and faces all go through."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
@@ -24,7 +23,6 @@ from mtcnn_data.sources.source import check_bad_photos
 from mtcnn_data.store import manifest, records
 from mtcnn_data.store.dataset import Count, Dataset, Description, Paths, Shard
 
-log = logging.getLogger("mtcnn")
 _MANIFEST_ROW_BYTES = 80
 
 

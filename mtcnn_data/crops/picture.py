@@ -89,7 +89,8 @@ class Picture:
         for scale in scales:
             while level < kernel.level_for(1 / scale, 1):
                 words, level = kernel.halve(words), level + 1
-            yield cv2.resize(words[..., None].view(np.uint8), None, fx=scale * 2**level, fy=scale * 2**level)
+            pixels = cv2.resize(words[..., None].view(np.uint8), None, fx=scale * 2**level, fy=scale * 2**level)
+            yield cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB)
 
     def cut(self, windows: np.ndarray, size: int, out: np.ndarray | None = None) -> np.ndarray:
         """Antialiased (N, size, size, 3) crops. Beyond the photo's edge, the edge is repeated."""

@@ -1,6 +1,5 @@
 """Batches of people, and of pairs, for face comparison."""
 
-import logging
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from mtcnn_data import storage
-from mtcnn_data.errors import UserError
+from mtcnn_data.errors import UserError, log
 from mtcnn_data.loaders.augment import FaceAugment, as_augment
 from mtcnn_data.loaders.base import Loader, as_batch, through_pipe, whole_number
 from mtcnn_data.loaders.crops import planar
@@ -16,8 +15,6 @@ from mtcnn_data.store import manifest as schemas
 from mtcnn_data.store.cache import DEFAULT_BYTES
 from mtcnn_data.store.reader import Reader, Shards
 from mtcnn_data.store.selection import select
-
-log = logging.getLogger("mtcnn")
 
 
 class FaceBatch(NamedTuple):

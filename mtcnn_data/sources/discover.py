@@ -1,17 +1,15 @@
 """Recognises the datasets that a SOURCE holds."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mtcnn_data import storage
-from mtcnn_data.errors import UserError
+from mtcnn_data.errors import UserError, log
 from mtcnn_data.sources import celeba, coco, facepoint, identities, pairs, table, wider, yolo
 from mtcnn_data.sources.folder import File, Folder
 from mtcnn_data.sources.photo import Format, Need, Photo, Reading
 from mtcnn_data.sources.text import is_photo
 
-log = logging.getLogger("mtcnn")
 Sources = storage.Location | Sequence[storage.Location] | None
 
 # Those known by name come first, so that their files are read once.
@@ -69,14 +67,20 @@ def _format(file: File) -> Format | None:
     return next((format for format in FORMATS if format.claims(file)), None)
 
 
+def _candidates(folder: Folder | None) -> list[File]:
+    """The files that may be annotations, less those that label one photo each."""
+    files = folder.files if folder else {}
+    names = sorted(name for name in files if name.lower().endswith(_SUFFIXES))
+    photos = {name.rpartition(".")[0] for name in files if is_photo(name)} if names else set()
+    return [files[name] for name in names if name.rpartition(".")[0] not in photos]
+
+
 def _annotated(folder: Folder) -> list[Found]:
     files: dict[Format, list[File]] = {}
     for path in ("", *_SIDE_FOLDERS):
-        place = folder.folder(path)
-        stems = {name.rpartition(".")[0] for name in place.files if is_photo(name)} if place else set()
-        for name, file in sorted(place.files.items()) if place else ():
+        for file in _candidates(folder.folder(path)):
             try:
-                format = None if name.rpartition(".")[0] in stems else _format(file)  # not one photo's own labels
+                format = _format(file)
             except UserError as error:  # it may have nothing to do with the dataset
                 log.warning("Passing over a file: %s", error)
                 continue
@@ -89,15 +93,13 @@ def _search(folder: Folder, depth: int) -> list[Found]:
     found = _annotated(folder)
     if not found and yolo.holds_labels(folder):
         return [Found(yolo.FORMAT, folder, [])]
-    if any(dataset.format.name for dataset in found):
-        return found
-    below = []
+    below, taken = [], {*_OUR_OUTPUT, *(path for dataset in found for path in dataset.format.folders)}
     if depth < _DEPTH and len(folder.folders) <= _BRANCHES:
         for name, child in folder.folders.items():
-            if name not in _OUR_OUTPUT and not (found and name.lower() in _SIDE_FOLDERS):
-                below += _search(child, depth + 1)
-    if found:  # the folders of photos below belong to these labels
-        return found + [dataset for dataset in below if dataset.format.name]
+            if name.lower() not in taken:
+                below += _search(child, _DEPTH if found else depth + 1)
+    if found:  # bare photos below belong to these labels
+        return found + [dataset for dataset in below if dataset.files]
     return below or ([Found(identities.FOLDERS, folder, [])] if identities.holds_people(folder) else [])
 
 

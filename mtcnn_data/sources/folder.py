@@ -1,6 +1,5 @@
 """A folder, local or remote, in which zip files look unpacked and names match in any letter case."""
 
-import logging
 import os
 import unicodedata
 import zipfile
@@ -10,10 +9,9 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from mtcnn_data import limits, storage
-from mtcnn_data.errors import BadPhoto, UserError
+from mtcnn_data.errors import BadPhoto, UserError, log
 from mtcnn_data.sources.text import Sheet, is_photo
 
-log = logging.getLogger("mtcnn")
 _IN_ZIP = "\0"  # between an archive and its member: no path can hold it
 
 

@@ -2,15 +2,13 @@
 
 import csv
 import io
-import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 
-from mtcnn_data.errors import UserError
+from mtcnn_data.errors import UserError, log
 
-log = logging.getLogger("mtcnn")
 Row = tuple[int, list[str]]
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".gif", ".jfif")
 NAME_COLUMNS = ("image", "imageid", "imagepath", "imagename", "photo", "file", "filename", "filepath", "path")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from mtcnn_data import storage
 from mtcnn_data.console import columns, emit, readable, short
 from mtcnn_data.geometry import KINDS
 from mtcnn_data.sources.photo import SPLITS
@@ -51,7 +52,10 @@ def as_dict(manifest: str, description: Description) -> dict[str, Any]:
 def emit_built(results: Sequence["Built"], as_json: bool) -> None:
     texts = [f"{_STATUS[built.status]} {as_text(built.manifest, built.description)}" for built in results]
     manifest, status, description = results[0]
-    if status != "planned":
+    if status == "planned" and (free := storage.free_bytes(manifest)) is not None:
+        needed = sum(built.description.bytes for built in results)
+        texts.append(f"It needs {readable(needed)}, and {'only ' * (needed > free)}{readable(free)} are free.")
+    elif status != "planned":
         net = _NETS.get(description.size) if description.content == "crops" else "facenet"
         steps = ["mtcnn-data preview", *([f"mtcnn-models train {net}"] if net else [])]
         texts.append("Next:\n" + "\n".join(f"  {step} {shlex.quote(short(manifest))}" for step in steps))

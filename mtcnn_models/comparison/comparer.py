@@ -53,6 +53,8 @@ class Comparer:
             self.nets["siamese"] = Siamese.load(weights).to(self.device)
         if FaceNet.file_in(weights) or not self.nets:
             self.nets["facenet"] = FaceNet.load(weights).to(self.device)
+        for net in self.nets.values():
+            _check_embeddings(net, self.device)
         self.detector = Detector(weights if PNet.file_in(weights) else None, device=device)
         self.siamese_weight = _fitted_weight(weights) if siamese_weight is None else siamese_weight
         if not 0 <= self.siamese_weight <= 1:
@@ -93,8 +95,6 @@ class Comparer:
         scores = {}
         for name, net in self.nets.items():
             vectors = embedded.vectors[name]
-            if not vectors.isfinite().all() or not vectors.any(dim=1).all():
-                raise UserError(f"The {name} weights give NaN or empty embeddings. Train them again.")
             parts = [
                 net.similarity(*vectors[part].unbind(dim=1)) for part in torch.from_numpy(rows).split(_PAIRS_AT_ONCE)
             ]
@@ -106,6 +106,14 @@ class Comparer:
             return next(iter(scores.values()))
         weight = self.siamese_weight if weight is None else weight
         return weight * scores["siamese"] + (1 - weight) * scores["facenet"]
+
+
+@torch.inference_mode()
+def _check_embeddings(net: FaceNet | Siamese, device: torch.device) -> None:
+    ramp = torch.linspace(0, 255, net.size, device=device).expand(3, net.size, net.size)
+    one, other = net(torch.stack([ramp, ramp.mT.flip(1)]))
+    if not (one - other).norm() > 1e-5 * one.norm():
+        raise UserError(f"The {net.name} weights give constant or NaN embeddings. Train them for longer.")
 
 
 def _fitted_weight(weights: storage.Location | None) -> float:

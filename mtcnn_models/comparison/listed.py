@@ -1,18 +1,16 @@
 """Scores the pairs that a SOURCE lists."""
 
-import logging
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mtcnn_data.crops.picture import Picture
-from mtcnn_data.errors import BadPhoto, UserError
+from mtcnn_data.errors import BadPhoto, UserError, log
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.photo import UNREADABLE, Skip
 from mtcnn_data.sources.source import check_bad_photos, read_sources
 from mtcnn_models.comparison.comparer import THRESHOLD, Comparer
 
-log = logging.getLogger("mtcnn")
 COLUMNS = ("a", "b", "score", "same", "found_a", "found_b")
 
 

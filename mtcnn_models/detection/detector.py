@@ -71,9 +71,10 @@ class Detector:
 
     def by_stage(self, pictures: Sequence[Picture], smallest: Sequence[float] = ()) -> list[list[Faces]]:
         """What P-Net, R-Net and O-Net each leave of each picture."""
-        scanned = self.stages.scan(pictures, smallest or [self.settings.min_face] * len(pictures), self.settings.factor)
+        placed = self.stages.place(pictures)
+        scanned = self.stages.scan(placed, smallest or [self.settings.min_face] * len(pictures), self.settings.factor)
         found = [[regressed(thinned(hits)) for hits in scanned]]
         for stage in (1, 2):
-            found.append(self.stages.refine(stage, pictures, found[-1]))
+            found.append(self.stages.refine(stage, placed, found[-1]))
         found[-1] = [Faces(*(column.astype(np.float32) for column in faces)) for faces in found[-1]]
         return found

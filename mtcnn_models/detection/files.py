@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import logging
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ import pyarrow as pa
 from mtcnn_data import storage
 from mtcnn_data.console import progress, short, spreadsheet_text
 from mtcnn_data.crops.picture import Picture
-from mtcnn_data.errors import BadPhoto, UserError
+from mtcnn_data.errors import BadPhoto, UserError, log
 from mtcnn_data.geometry import POINT_COLUMNS
 from mtcnn_data.sources.folder import Folder
 from mtcnn_data.store import manifest
@@ -22,7 +21,6 @@ from mtcnn_data.views import drawing
 from mtcnn_models.detection.detector import Detector
 from mtcnn_models.detection.stages import Faces
 
-log = logging.getLogger("mtcnn")
 COLUMNS = ("image", "x1", "y1", "x2", "y2", "score", *POINT_COLUMNS)
 TABLE_SUFFIXES = (".jsonl", ".parquet", ".csv")
 

@@ -53,7 +53,7 @@ class Miner:
 
     def proposals(self, picture: Picture, smallest: float, last: int) -> dict[int, tuple[np.ndarray, np.ndarray]]:
         """The windows and scores that reach the net of each size, up to `last`."""
-        pictures = [picture.decode_whole()]
+        pictures = self.stages.place([picture.decode_whole()])
         hits = thinned(self.stages.scan(pictures, [smallest], self.settings.factor)[0])
         own = geometry.windows_at(geometry.centres(hits.windows), geometry.sides(hits.windows)[:, 0])
         found = {24: regressed(hits)}

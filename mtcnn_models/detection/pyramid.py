@@ -3,14 +3,16 @@
 Few shapes mean that the convolutions are planned once, and tiles bound the memory for any photo.
 """
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
+from torch import Tensor
 
 from mtcnn_data.crops.picture import Picture
+from mtcnn_models.detection.on_device import OnDevice
 
+Placed = Picture | OnDevice
 CELL, STRIDE = 12, 2
 _OVERLAP = CELL - STRIDE
 WIDTH = 256 + _OVERLAP
@@ -33,10 +35,10 @@ class _Piece(NamedTuple):
     level: int
     scale: float
     left: int
-    pixels: np.ndarray
+    pixels: np.ndarray | Tensor
 
 
-def scales(picture: Picture, min_face: float, factor: float) -> list[float]:
+def scales(picture: Placed, min_face: float, factor: float) -> list[float]:
     found, scale = [], CELL / min_face
     while min(picture.width, picture.height) * scale >= CELL:
         found.append(scale)
@@ -44,10 +46,11 @@ def scales(picture: Picture, min_face: float, factor: float) -> list[float]:
     return found
 
 
-def _pieces(photo: int, picture: Picture, levels: list[float]) -> list[_Piece]:
+def _pieces(photo: int, picture: Placed, levels: list[float]) -> list[_Piece]:
+    scaled: Iterator[Any] = picture.scaled(levels)
     return [
         _Piece(photo, level, scale, left, pixels[:, left : left + WIDTH])
-        for level, (scale, pixels) in enumerate(zip(levels, picture.scaled(levels), strict=True))
+        for level, (scale, pixels) in enumerate(zip(levels, scaled, strict=True))
         for left in range(0, pixels.shape[1] - CELL + 1, WIDTH - _OVERLAP)
     ]
 
@@ -71,20 +74,21 @@ def _place(pieces: Sequence[_Piece]) -> tuple[np.ndarray, int]:
 
 
 def scan(
-    pictures: Sequence[Picture],
+    pictures: Sequence[Placed],
     levels: Sequence[list[float]],
-    run: Callable[[list[np.ndarray]], list[Accepted]],
+    run: Callable[[list[Any]], list[Accepted]],
     tile_rows: int,
 ) -> list[Hits]:
     pieces = [piece for at, picture in enumerate(pictures) for piece in _pieces(at, picture, levels[at])]
     corners, height = _place(pieces)
     height = _ROW_STEP * -(-max(height - _OVERLAP, 0) // _ROW_STEP)
-    sheet = np.zeros((height + _OVERLAP, WIDTH, 3), np.uint8)
+    shape, sample = (height + _OVERLAP, WIDTH, 3), pieces[0].pixels if pieces else None
+    sheet: Any = sample.new_zeros(shape) if isinstance(sample, Tensor) else np.zeros(shape, np.uint8)
     owners = np.full((len(sheet) // STRIDE, WIDTH // STRIDE), -1, np.int32)
     cells = np.zeros(len(pictures), np.int64)
     for index, (piece, (x, y)) in enumerate(zip(pieces, corners.tolist(), strict=True)):
         rows, columns = piece.pixels.shape[:2]
-        cv2.cvtColor(piece.pixels, cv2.COLOR_RGBA2RGB, sheet[y : y + rows, x : x + columns])
+        sheet[y : y + rows, x : x + columns] = piece.pixels
         owned = owners[y // STRIDE : (y + rows - _OVERLAP) // STRIDE, x // STRIDE : (x + columns - _OVERLAP) // STRIDE]
         owned[:] = index
         cells[piece.photo] += owned.size

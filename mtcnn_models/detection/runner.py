@@ -12,6 +12,7 @@ from numba import float32
 from torch import Tensor, nn
 
 from mtcnn_data.crops.kernel import compiled
+from mtcnn_models.memory import keep_freed_memory
 from mtcnn_models.nets.mtcnn import Layer, Net, Outputs, normalised
 
 T = TypeVar("T")
@@ -53,10 +54,10 @@ def _fused(layer: Layer, x: Tensor) -> Tensor:
     return torch.from_numpy(out.reshape(count, rows, columns, channels)).permute(0, 3, 1, 2)
 
 
-def run(net: Net, pixels: np.ndarray, device: torch.device) -> Outputs:
+def run(net: Net, pixels: np.ndarray | Tensor, device: torch.device) -> Outputs:
     """The net's maps for (N, H, W, 3) pixels."""
     with torch.inference_mode():
-        images = torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2)
+        images = torch.as_tensor(pixels, device=device).permute(0, 3, 1, 2)
         if device.type != "cpu":
             return net.maps(images)
         x = normalised(images)
@@ -76,6 +77,7 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 
 def spread(function: Callable[..., T], items: Iterable[object], device: torch.device) -> list[T]:
     """`map` on torch's number of threads. Whole batches share out far better than single small operations."""
+    keep_freed_memory()
     threads = torch.get_num_threads()
     if device.type != "cpu" or threads == 1:
         return list(map(function, items))

@@ -1,7 +1,7 @@
 """The cascade's stages, as detection and mining both run them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,8 +10,9 @@ from mtcnn_data import geometry
 from mtcnn_data.crops.picture import Picture
 from mtcnn_data.windows.overlap import overlaps, suppress
 from mtcnn_models.detection import pyramid
+from mtcnn_models.detection.on_device import OnDevice
+from mtcnn_models.detection.pyramid import Placed
 from mtcnn_models.detection.runner import run, spread
-from mtcnn_models.memory import keep_freed_memory
 from mtcnn_models.nets.mtcnn import Net
 
 MOST_HITS = 100_000  # of P-Net in one photo; the lowest scores give way
@@ -33,38 +34,40 @@ class Faces(NamedTuple):
 class Stages:
     def __init__(self, nets: Sequence[Net], thresholds: Sequence[float], device: torch.device) -> None:
         self.nets, self.thresholds, self.device = [net.to(device) for net in nets], thresholds, device
-        keep_freed_memory()
         # A CPU is fastest on what fits its cache, a GPU on as much as possible.
         self._tile_rows, self._batch_pixels = (192, 64 * 24 * 24) if device.type == "cpu" else (8192, 1 << 22)
 
-    def _accepted(self, tile: np.ndarray) -> pyramid.Accepted:
+    def place(self, pictures: Sequence[Picture]) -> Sequence[Placed]:
+        return pictures if self.device.type == "cpu" else [OnDevice(picture, self.device) for picture in pictures]
+
+    def _accepted(self, tile: Any) -> pyramid.Accepted:
         outputs, threshold = run(self.nets[0], tile[None], self.device), torch.tensor(self.thresholds[0])
         log_odds = outputs.log_odds[0]
         rows, columns = (places := (log_odds >= threshold.logit().item()).nonzero()).T
         found = places, log_odds[rows, columns].sigmoid(), outputs.boxes[0, :, rows, columns].T
         return tuple(column.cpu().numpy() for column in found)  # type: ignore[return-value]
 
-    def scan(self, pictures: Sequence[Picture], smallest: Sequence[float], factor: float) -> list[pyramid.Hits]:
+    def scan(self, pictures: Sequence[Placed], smallest: Sequence[float], factor: float) -> list[pyramid.Hits]:
         """Every window that P-Net accepts, down to each picture's smallest face."""
         levels = [pyramid.scales(*pair, factor) for pair in zip(pictures, smallest, strict=True)]
         return pyramid.scan(pictures, levels, lambda tiles: spread(self._accepted, tiles, self.device), self._tile_rows)
 
-    def refine(self, stage: int, pictures: Sequence[Picture], proposals: Sequence[Faces]) -> list[Faces]:
+    def refine(self, stage: int, pictures: Sequence[Placed], proposals: Sequence[Faces]) -> list[Faces]:
         """R-Net's (stage 1) or O-Net's (stage 2) verdict on the earlier stage's boxes."""
         windows = [geometry.squares(faces.boxes) for faces in proposals]
         results = np.split(self._judge(stage, pictures, windows), np.cumsum([len(w) for w in windows])[:-1])
         return [self._survivors(stage, *pair) for pair in zip(windows, results, strict=True)]
 
-    def _judge(self, stage: int, pictures: Sequence[Picture], windows: Sequence[np.ndarray]) -> np.ndarray:
+    def _judge(self, stage: int, pictures: Sequence[Placed], windows: Sequence[np.ndarray]) -> np.ndarray:
         """A score, a box and landmarks for each window. Batches run across photos."""
         net, results = self.nets[stage], [np.empty((0, 15), np.float32)]
         step = self._batch_pixels // net.size**2
 
-        def judge(crops: np.ndarray) -> np.ndarray:
+        def judge(crops: Any) -> np.ndarray:
             outputs = run(net, crops, self.device)
             return torch.cat([outputs.scores[:, None], *outputs[1:]], dim=1).cpu().numpy()
 
-        held: list[np.ndarray] = []
+        held: list[Any] = []
         parts = [
             (p, w[at : at + _HELD_CROPS])
             for p, w in zip(pictures, windows, strict=True)
@@ -73,8 +76,10 @@ class Stages:
         for at, (picture, part) in enumerate(parts, 1):
             held.append(picture.cut(part, net.size))
             if at == len(parts) or sum(map(len, held)) >= _HELD_CROPS:
-                crops, held = np.concatenate(held), []
-                results += spread(judge, np.split(crops, range(step, len(crops), step)), self.device)
+                crops, held = np.concatenate(held) if isinstance(picture, Picture) else torch.cat(held), []
+                results += spread(
+                    judge, [crops[first : first + step] for first in range(0, len(crops), step)], self.device
+                )
         return np.concatenate(results)
 
     def _survivors(self, stage: int, windows: np.ndarray, results: np.ndarray) -> Faces:

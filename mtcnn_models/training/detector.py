@@ -9,8 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mtcnn_data.console import log
-from mtcnn_data.errors import UserError
+from mtcnn_data.errors import UserError, log
 from mtcnn_data.geometry import LANDMARK, NEGATIVE, POSITIVE
 from mtcnn_data.loaders.crops import CropBatch, CropLoader
 from mtcnn_models.nets.mtcnn import Layer, Net, Outputs

@@ -2,7 +2,6 @@
 
 import io
 import json
-import logging
 import math
 import os
 import time
@@ -20,7 +19,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from mtcnn_data import storage
 from mtcnn_data.console import progress
-from mtcnn_data.errors import UserError
+from mtcnn_data.errors import UserError, log
 from mtcnn_data.settings import Recipe
 from mtcnn_models.memory import keep_freed_memory
 from mtcnn_models.nets.mtcnn import CASCADE
@@ -32,7 +31,6 @@ from mtcnn_models.training.detector import NetLesson
 from mtcnn_models.training.lesson import Lesson, on_device
 from mtcnn_models.training.optimiser import Optimiser
 
-log = logging.getLogger("mtcnn")
 CHECKPOINT_SECONDS = 30
 _REPORTS = 20  # validations in a run
 

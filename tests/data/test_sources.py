@@ -72,6 +72,13 @@ def test_plain_lfw_points_to_the_other_commands(demo):
         labels(demo / "lfw")
 
 
+def test_datasets_beside_and_below_are_all_found(demo, tmp_path):
+    celeba(tmp_path, list_bbox_celeba="1.jpg 361 98 263 339\n")
+    (tmp_path / "more").symlink_to(demo / "facepoint")
+    assert [source.name for source in read_sources([tmp_path, tmp_path / "more"], "boxes")] == ["celeba", "facepoint"]
+    assert len(read_sources(tmp_path, "boxes")) == 2
+
+
 def test_no_dataset_says_what_to_put_where():
     with pytest.raises(UserError, match=r"(?s)data.*celeba/.*wider/"):
         read_sources(None, "boxes")

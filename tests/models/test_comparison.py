@@ -34,6 +34,7 @@ def test_calibration_finds_the_true_curve():
 def test_constant_or_nan_embeddings_are_an_error(demo, tmp_path, value):
     net = FaceNet.load()
     net.bottleneck.weight.data.fill_(value)
+    net.norm.bias.data.fill_(1)
     net.save(tmp_path / "broken")
     assert "NaN" in cli("models evaluate pairs --weights broken", demo / "lfw", status=1).stderr
 

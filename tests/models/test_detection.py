@@ -9,11 +9,12 @@ from PIL import Image
 from support import POINTS, ROOT, WINDOW, cli, iou, labels, own_dataset, photo, rows_of, texture, tree, write
 from truth import annotations, check_labels
 
-from mtcnn_data import UserError, build
+from mtcnn_data import UserError, build, geometry
 from mtcnn_data.crops.picture import Picture
 from mtcnn_data.demo.drawing import draw
 from mtcnn_models import Detector, PNet, mine
 from mtcnn_models.detection import pyramid
+from mtcnn_models.detection.on_device import OnDevice
 from mtcnn_models.detection.stages import Faces
 from mtcnn_models.evaluation.detection import average_precision, precision_recall
 
@@ -85,6 +86,20 @@ def test_the_packed_pyramid_equals_one_pass_for_each_level(detector):
         wanted = stages.nets[0].maps(torch.from_numpy(even).permute(2, 0, 1)[None]).scores[0].detach()
         assert np.allclose(hits.scores[hits.level == level], wanted.ravel(), atol=1e-4)
         assert np.allclose(hits.windows[hits.level == level][-1, 2:] * scales[level], even.shape[1::-1])
+
+
+@pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
+def test_the_gpus_way_of_scaling_and_cutting_agrees(trained, detector, monkeypatch, device):
+    pixels, other = stranger(4, 333, 251, 90).pixels, Detector(trained, device=device)
+    here, there = Picture(pixels), OnDevice(Picture(pixels), torch.device(device))
+    windows = geometry.squares(np.array([[-9.0, -9, 11, 11], [50, 60, 110, 120], [100, 30, 340, 270]]))
+    pairs = [
+        (here.cut(windows, 24), there.cut(windows, 24)),
+        *zip(here.scaled([1.2, 0.3]), there.scaled([1.2, 0.3]), strict=True),
+    ]
+    assert all(np.abs(a[: len(b)] - b.cpu().numpy().astype(int)).mean() < 0.5 for a, b in pairs)
+    monkeypatch.setattr(other.stages, "place", lambda pictures: [there])
+    assert iou(other(pixels).boxes[0], detector(pixels).boxes[0]) > 0.9
 
 
 def test_detect_writes_tables_that_build_reads(trained, tmp_path):

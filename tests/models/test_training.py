@@ -114,7 +114,7 @@ def test_the_siamese_model_trains_and_fuses(demo, faces, tmp_path, monkeypatch, 
     calls, forward = [], Siamese.forward
     monkeypatch.setattr(Siamese, "forward", lambda self, images: calls.append(len(images)) or forward(self, images))
     train("siamese", faces, start="vgg.safetensors", steps=60 if freeze else 4, batch_size=16, freeze=freeze)
-    changed = not torch.equal(Siamese.load("models").trunk["fc8"].bias, trunk["fc8"].bias)
+    changed = not torch.equal(Siamese.load("models").trunk["fc7"].bias, trunk["fc7"].bias)
     assert changed != freeze
     if freeze:
         assert sum(calls) <= 150  # each photo's features once
