@@ -89,7 +89,7 @@ def broken_run(fault, source, out, rng, proxy, replace):
 
 def main(small_disk, rounds="100"):
     with scratch() as name, servers.moto() as port, socketserver.ThreadingTCPServer(("127.0.0.1", 0), Proxy) as proxy:
-        proxy.upstream, proxy.share, proxy.daemon_threads = port, 0, True
+        proxy.upstream, proxy.share, proxy.rng, proxy.daemon_threads = port, 0, random.Random(0), True
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         os.environ |= servers.s3_environment(proxy.server_address[1])
         work, s3 = Path(name), fsspec.filesystem("s3", use_listings_cache=False)
