@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 
 import mtcnn_data
 
-BATCH, SECONDS = 512, 4
+BATCH, SECONDS = 512, 2
 os.environ["LITDATA_DISABLE_VERSION_CHECK"] = "1"
 
 

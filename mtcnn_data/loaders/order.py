@@ -126,8 +126,11 @@ class Stream:
         bases = starts[self.reader.shards.shard_of(self.pool.at(spans.first))]
         runs = (self.pool.at(indices) + np.repeat(-bases % self.run, spans.length)) // self.run
         first = np.flatnonzero(np.diff(runs, prepend=-1))
-        mixed = Spans(first, np.diff(first, append=len(indices))).shuffled(self.rng(*key))
-        return indices[ranges(*mixed)]
+        # Each extent's runs are shuffled and then spread evenly, so that a batch draws on as many as it can.
+        rng, extent = self.rng(*key), np.cumsum(spans.length).searchsorted(first, side="right")
+        count, chance = np.bincount(extent), rng.random((2, len(first)))
+        order = np.argsort(extent + chance[0])[np.argsort((ranges(0 * count, count) + chance[1]) / count[extent])]
+        return indices[ranges(first[order], np.diff(first, append=len(indices))[order])]
 
 
 def apportion(sizes: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -45,11 +45,14 @@ class Cache:
             with suppress(FileNotFoundError):
                 os.utime(path)
                 return FileIO(path)
-            data = storage.read(url, start, stop)
+            data, unfinished = storage.read(url, start, stop), path.with_suffix(f".part{_SUFFIX}")
             with self._lock("usage").acquire(poll_interval=0.001):
                 self._make_room(len(data))
-                storage.write(str(path), data)
-                return FileIO(path)
+                (file := FileIO(unfinished, "w+")).truncate(len(data))  # claims the room; the slow part needs no lock
+            file.write(data)
+            with self._lock("usage").acquire(poll_interval=0.001), suppress(FileNotFoundError):
+                unfinished.replace(path)
+            return file
 
     def forget(self, url: str, seal: int, start: int) -> None:
         self._path(url, seal, start).unlink(missing_ok=True)
