@@ -50,7 +50,18 @@ class TrainSettings:
 
 
 @dataclass(frozen=True)
-class NetSettings(TrainSettings):
+class Scoring:
+    """How detection reads a net. These are stored with its weights, and changing them needs no training."""
+
+    threshold: Share = 0.6
+    bias: Annotated[float, Meta(ge=-20, le=20)] = 0.0  # added to the log-odds
+    small: Weight = 1.0  # R-Net's and O-Net's log-odds fall by this times log(48 / side), for windows under 48 px
+    blend: Share = 0.4  # the share of R-Net's log-odds in O-Net's
+    vote: bool = True  # O-Net's boxes are averaged with those that they suppress
+
+
+@dataclass(frozen=True)
+class NetSettings(Scoring, TrainSettings):
     """For P-Net, R-Net and O-Net."""
 
     arch: Literal["paper", "padded"] = "paper"
@@ -61,8 +72,6 @@ class NetSettings(TrainSettings):
     regression: Literal["squared", "smooth"] = "smooth"
     scores: Literal["class", "iou"] = "iou"
     landmark_score: Weight = 0.0
-    threshold: Share = 0.6
-    vote: bool = True
 
 
 @dataclass(frozen=True)

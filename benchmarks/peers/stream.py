@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader
 import mtcnn_data
 
 BATCH, SECONDS = 512, 2
-os.environ["LITDATA_DISABLE_VERSION_CHECK"] = "1"
+os.environ |= {"LITDATA_DISABLE_VERSION_CHECK": "1", "AWS_ALLOW_HTTP": "true"}
 
 
 def mosaic():

@@ -1,6 +1,7 @@
 """Finding faces in photos."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,10 @@ class Detector:
         given = {"min_face": min_face, "factor": factor, "thresholds": thresholds}
         self.settings = Recipe().settings(DetectSettings, {}, given)
         nets = [kind.load(weights) for kind in CASCADE]
-        self.stages = Stages(nets, self.settings.thresholds or [net.threshold for net in nets], pick_device(device))
+        scoring = [net.scoring for net in nets]
+        if self.settings.thresholds:
+            scoring = [replace(s, threshold=t) for s, t in zip(scoring, self.settings.thresholds, strict=True)]
+        self.stages = Stages(nets, scoring, pick_device(device))
 
     def __call__(self, photo: Any) -> Any:
         """The `Faces` of a photo, or a list of them for a list of photos."""

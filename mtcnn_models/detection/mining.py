@@ -21,7 +21,7 @@ from mtcnn_data.windows.overlap import match
 from mtcnn_models.detection.stages import Stages, regressed, thinned
 from mtcnn_models.nets.mtcnn import CASCADE, Net
 from mtcnn_models.nets.weights import pick_device
-from mtcnn_models.settings import NETS, MineSettings
+from mtcnn_models.settings import NETS, MineSettings, Scoring
 
 _MARGIN = 1e-4  # keeps an IoU off the thresholds, where float32 would blur its kind
 _COPIES = 4  # jittered copies of each proposal on a face, for faces that have too few
@@ -39,7 +39,8 @@ class Miner:
 
     @cached_property
     def stages(self) -> Stages:
-        return Stages(self.nets, self.settings.thresholds, pick_device(self.device))
+        raw = [Scoring(threshold, small=0) for threshold in self.settings.thresholds]
+        return Stages(self.nets, raw, pick_device(self.device))
 
     def __call__(self, scene: Scene, sizes: Sequence[int]) -> list[np.ndarray]:
         proposals = self.proposals(scene.picture, self._smallest(scene), max(sizes))

@@ -14,11 +14,13 @@ from mtcnn_models.detection.on_device import OnDevice
 from mtcnn_models.detection.pyramid import Placed
 from mtcnn_models.detection.runner import run, spread
 from mtcnn_models.nets.mtcnn import Net
+from mtcnn_models.settings import Scoring
 
 MOST_HITS = 100_000  # of P-Net in one photo; the lowest scores give way
 MOST_PROPOSALS = 30_000
 _NMS_IN_LEVEL, _NMS = 0.5, 0.7
 _VOTE_IOU = 0.5
+_FULL_SIDE = 48
 _HELD_CROPS = 4096
 
 
@@ -32,8 +34,8 @@ class Faces(NamedTuple):
 
 
 class Stages:
-    def __init__(self, nets: Sequence[Net], thresholds: Sequence[float], device: torch.device) -> None:
-        self.nets, self.thresholds, self.device = [net.to(device) for net in nets], thresholds, device
+    def __init__(self, nets: Sequence[Net], scoring: Sequence[Scoring], device: torch.device) -> None:
+        self.nets, self.scoring, self.device = [net.to(device) for net in nets], scoring, device
         # A CPU is fastest on what fits its cache, a GPU on as much as possible.
         self._tile_rows, self._batch_pixels = (192, 64 * 24 * 24) if device.type == "cpu" else (8192, 1 << 22)
 
@@ -41,8 +43,8 @@ class Stages:
         return pictures if self.device.type == "cpu" else [OnDevice(picture, self.device) for picture in pictures]
 
     def _accepted(self, tile: Any) -> pyramid.Accepted:
-        outputs, threshold = run(self.nets[0], tile[None], self.device), torch.tensor(self.thresholds[0])
-        log_odds = outputs.log_odds[0]
+        outputs, threshold = run(self.nets[0], tile[None], self.device), torch.tensor(self.scoring[0].threshold)
+        log_odds = outputs.log_odds[0] + self.scoring[0].bias
         rows, columns = (places := (log_odds >= threshold.logit().item()).nonzero()).T
         found = places, log_odds[rows, columns].sigmoid(), outputs.boxes[0, :, rows, columns].T
         return tuple(column.cpu().numpy() for column in found)  # type: ignore[return-value]
@@ -56,16 +58,16 @@ class Stages:
         """R-Net's (stage 1) or O-Net's (stage 2) verdict on the earlier stage's boxes."""
         windows = [geometry.squares(faces.boxes) for faces in proposals]
         results = np.split(self._judge(stage, pictures, windows), np.cumsum([len(w) for w in windows])[:-1])
-        return [self._survivors(stage, *pair) for pair in zip(windows, results, strict=True)]
+        return [self._survivors(stage, *parts) for parts in zip(proposals, windows, results, strict=True)]
 
     def _judge(self, stage: int, pictures: Sequence[Placed], windows: Sequence[np.ndarray]) -> np.ndarray:
-        """A score, a box and landmarks for each window. Batches run across photos."""
+        """The log-odds, a box and landmarks for each window. Batches run across photos."""
         net, results = self.nets[stage], [np.empty((0, 15), np.float32)]
         step = self._batch_pixels // net.size**2
 
         def judge(crops: Any) -> np.ndarray:
             outputs = run(net, crops, self.device)
-            return torch.cat([outputs.scores[:, None], *outputs[1:]], dim=1).cpu().numpy()
+            return torch.cat([outputs.log_odds[:, None], *outputs[1:]], dim=1).cpu().numpy()
 
         held: list[Any] = []
         parts = [
@@ -82,15 +84,25 @@ class Stages:
                 )
         return np.concatenate(results)
 
-    def _survivors(self, stage: int, windows: np.ndarray, results: np.ndarray) -> Faces:
-        boxes = geometry.decode_boxes(results[:, 1:5], windows)
-        passed = (results[:, 0] >= self.thresholds[stage]) & _is_sound(boxes)
-        windows, results, boxes = windows[passed], results[passed], boxes[passed]
+    def _survivors(self, stage: int, proposals: Faces, windows: np.ndarray, results: np.ndarray) -> Faces:
+        scoring, boxes = self.scoring[stage], geometry.decode_boxes(results[:, 1:5], windows)
+        # A photo has far more small windows than large ones, which a net trained on balanced crops cannot know.
+        smallness = np.log((_FULL_SIDE / geometry.sides(windows)[:, 0]).clip(1))
+        log_odds = results[:, 0] + scoring.bias - scoring.small * smallness
+        if stage == 2:
+            log_odds += scoring.blend * (np.log(_odds(proposals.scores)) - log_odds)
+        scores = np.exp(-np.logaddexp(0, -log_odds))
+        passed = (scores >= scoring.threshold) & _is_sound(boxes)
+        windows, results, boxes, scores = windows[passed], results[passed], boxes[passed], scores[passed]
         if stage == 1:
-            return _without_landmarks(boxes, results[:, 0]).take(suppress(windows, results[:, 0], _NMS)[0])
-        faces = Faces(boxes, results[:, 0], geometry.decode_points(results[:, 5:].reshape(-1, 5, 2), windows))
-        kept, winner = suppress(boxes, faces.scores, _NMS, of_smaller=True)
-        return (_voted(faces, winner) if self.nets[stage].about.get("vote") else faces).take(kept)
+            return _without_landmarks(boxes, scores).take(suppress(windows, scores, _NMS)[0])
+        faces = Faces(boxes, scores, geometry.decode_points(results[:, 5:].reshape(-1, 5, 2), windows))
+        kept, winner = suppress(boxes, scores, _NMS, of_smaller=True)
+        return (_voted(faces, winner) if scoring.vote else faces).take(kept)
+
+
+def _odds(scores: np.ndarray) -> np.ndarray:
+    return scores.clip(1e-9) / (1 - scores).clip(1e-9)
 
 
 def _is_sound(boxes: np.ndarray) -> np.ndarray:
@@ -119,8 +131,7 @@ def regressed(hits: pyramid.Hits) -> Faces:
 
 def _voted(faces: Faces, winner: np.ndarray) -> Faces:
     """Each survivor becomes the mean of the boxes that agree with it, weighted by their odds."""
-    scores = faces.scores.astype(np.float64).clip(1e-6, 0.99)
-    weights = np.sqrt(scores / (1 - scores)) * (overlaps(faces.boxes, faces.boxes[winner]) > _VOTE_IOU)
+    weights = _odds(faces.scores.clip(max=0.995)) * (overlaps(faces.boxes, faces.boxes[winner]) > _VOTE_IOU)
     values = np.column_stack([faces.boxes, faces.landmarks.reshape(-1, 10), np.ones(len(winner))])
     sums = np.zeros_like(values)
     np.add.at(sums, winner, weights[:, None] * values)

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from mtcnn_data.errors import UserError
 from mtcnn_models.nets.weights import Model, State
+from mtcnn_models.settings import Scoring
 
 _LAST_MAP = 3  # the side of the map that R-Net's and O-Net's linear layer sees
 
@@ -102,8 +103,9 @@ class Net(Model):
         return net
 
     @property
-    def threshold(self) -> float:
-        return self.about.get("threshold", self.published_threshold)
+    def scoring(self) -> Scoring:
+        plain = Scoring(self.published_threshold, small=0, blend=0, vote=False)
+        return Scoring(**self.about["scoring"]) if "scoring" in self.about else plain
 
 
 def normalised(images: Tensor) -> Tensor:

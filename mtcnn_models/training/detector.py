@@ -130,5 +130,4 @@ class NetLesson(Lesson):
         net = copy.deepcopy(self.net).eval()
         if self.settings.normalise:
             net.layers = nn.Sequential(*(layer.folded() for layer in net.layers))  # type: ignore[operator]
-        net.about = {"threshold": self.settings.threshold, "vote": self.settings.vote}
         return net

@@ -25,7 +25,7 @@ from mtcnn_models.memory import keep_freed_memory
 from mtcnn_models.nets.mtcnn import CASCADE
 from mtcnn_models.nets.weights import FORMAT_VERSION, pick_device, read_file
 from mtcnn_models.plots import plot_curves
-from mtcnn_models.settings import TRAINING, TrainSettings
+from mtcnn_models.settings import TRAINING, Scoring, TrainSettings
 from mtcnn_models.training.comparison import FaceNetLesson, SiameseLesson
 from mtcnn_models.training.detector import NetLesson
 from mtcnn_models.training.lesson import Lesson, on_device
@@ -105,11 +105,10 @@ class _Run:
         self.weights, self.checkpoint = stem.with_suffix(".safetensors"), stem.with_suffix(".checkpoint")
         self.steps = settings.steps or settings.epochs * len(lesson.loader)
         self.optimiser, self.leads = Optimiser(lesson, settings, self.steps), lesson.loader.rank == 0
-        data = lesson.loader.state_dict()
-        self.identity = json.loads(json.dumps(asdict(settings))) | {
-            "data": data["selection"],
-            "ranks": data["world_size"],
-        }
+        data, values = lesson.loader.state_dict(), json.loads(json.dumps(asdict(settings)))
+        scoring = {name: values.pop(name) for name in vars(Scoring()) if name in values}
+        self.notes = {"scoring": scoring} if scoring else {}
+        self.identity = values | {"data": data["selection"], "ranks": data["world_size"]}
         self.step, self.history, self.sums = 0, list[dict[str, float]](), dict[str, Any]()
 
     def _is_this_run(self, other: dict[str, Any], path: Path, overwrite: bool) -> bool:
@@ -133,6 +132,10 @@ class _Run:
             self._is_this_run(about.get("training", {}), self.weights, overwrite)
             log.info("%s is already trained.", self.weights)
             self.history = [about["metrics"]]
+            if self.leads and about | self.notes != about:
+                model = type(self.lesson.eval().finished()).load(self.weights)
+                model.about |= self.notes
+                model.save(self.stem.parent)
             return True
         return False
 
@@ -231,7 +234,7 @@ class _Run:
     def _finish(self) -> None:
         model = self.lesson.eval().finished()
         metrics = {name: value for name, value in self.history[-1].items() if name != "data_wait"}
-        model.about |= {"training": self.identity, "metrics": metrics}
+        model.about |= self.notes | {"training": self.identity, "metrics": metrics}
         plot_curves(self.history, f"{self.stem}.curves.png")
         model.save(self.stem.parent, half=model.name in ("facenet", "siamese"))
         self.checkpoint.unlink(missing_ok=True)

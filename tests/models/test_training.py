@@ -72,6 +72,9 @@ def test_train_writes_weights_metrics_and_curves(crops, tmp_path):
     assert rows[-1]["score_loss"] < rows[0]["score_loss"] / 2 and result["metrics"]["val_box_iou"] > 0.5
     assert set(files := tree("models")) == {"pnet.safetensors", "pnet.metrics.jsonl", "pnet.curves.png"}
     assert "already trained" in cli(line).stderr and tree("models") == files
+    train("pnet", crops, recipe=ROOT / "pipelines/plain.toml", epochs=2, arch="padded", threshold=0.25)
+    assert PNet.load("models").scoring.threshold == 0.25
+    assert tree("models")["pnet.metrics.jsonl"] == files["pnet.metrics.jsonl"]
     assert "differs in: seed" in cli(f"{line} --seed 1", status=1).stderr
     with pytest.raises(UserError, match="needs 48 px"):
         train(ONet.name, crops)
