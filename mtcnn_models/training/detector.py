@@ -38,7 +38,7 @@ class Normalised(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x, norm = self.layer.pool(self.layer.mapped(x)), self.norm
         many = self.training and len(x) > 1
-        x = F.batch_norm(x, norm.running_mean, norm.running_var, norm.weight, norm.bias, many)
+        x = F.batch_norm(x, norm.running_mean, norm.running_var, norm.weight, norm.bias, many, norm.momentum or 0)
         slope = self.layer.slope.abs().to(x.dtype).view(-1, *[1] * (x.ndim - 2))
         return torch.addcmul(positive := x.relu(), x - positive, slope)  # PReLU's own gradient is slow on the CPU
 

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from mtcnn_data.loaders.base import Loader
 from mtcnn_models.nets.weights import Model
 
+_SETTLING_STEPS = 10  # by which the momentum has fallen to its default of 0.1
+
 
 class Lesson(nn.Module):
     """A model with its data and its losses. Calling it on a batch gives the weighted losses by name."""
@@ -23,6 +25,13 @@ class Lesson(nn.Module):
 
     def prepare(self) -> None:
         """Work done once, on the device, before the first step."""
+
+    def begin_step(self, step: int, steps: int) -> None:
+        self.progress = step / steps
+        # BatchNorm's statistics start as a plain mean, or a short run would store their initial values.
+        for module in self.modules() if step < _SETTLING_STEPS else ():
+            if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
+                module.momentum = 1 / (step + 1)
 
     def matrices(self) -> Iterable[Tensor]:
         """The hidden weights, which Muon can train."""

@@ -96,7 +96,7 @@ def fit(
         run = _Run(_lesson(model, manifests, settings).to(chosen), settings, Path(storage.normal(out)) / model)
         if not run.resume(overwrite):
             run.train()
-        return Trained(str(run.weights), run.history[-1] if run.history else {})
+        return Trained(str(run.weights), run.history[-1] if run.leads else {})
 
 
 class _Run:
@@ -186,7 +186,7 @@ class _Run:
                 batch = on_device(next(batches), lesson.device)
                 waited += time.perf_counter() - asked
                 self._seed_dropout()
-                lesson.progress = self.step / self.steps
+                lesson.begin_step(self.step, self.steps)
                 with autocast:
                     losses = forward(batch)
                 torch.stack(list(losses.values())).sum().backward()
@@ -199,11 +199,8 @@ class _Run:
                 if reports:
                     bar.set_postfix(self._report(waited / (time.perf_counter() - began)), refresh=False)
                     began, waited = time.perf_counter(), 0.0
-                if (
-                    self.leads
-                    and self.step < self.steps
-                    and (reports or time.perf_counter() > saved + CHECKPOINT_SECONDS)
-                ):
+                due = reports or time.perf_counter() > saved + CHECKPOINT_SECONDS
+                if due and self.leads and self.step < self.steps:
                     self._save_checkpoint()
                     saved = time.perf_counter()
         if self.leads:
