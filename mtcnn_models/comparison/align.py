@@ -17,6 +17,8 @@ from mtcnn_data.sources.discover import Sources
 from mtcnn_models.detection.detector import Detector
 
 _SPECKLED = 12.0  # grey levels of pixel noise
+_BLUR, _MOST_BLUR = 1 / 60, 4.0  # its deviation: of the short side, and in pixels
+_BRIGHT = 200
 _SHARES = (1 / 4, 1 / 12, 0)  # of the short side: large faces are looked for first, which is far quicker
 _MARGIN = 0.2  # added around a picture whose face may fill it
 _CENTRAL = 0.2  # of the short side; a face this near the centre ends the search
@@ -41,7 +43,10 @@ def cleaned(picture: Picture) -> Picture:
     picture = trim(picture)
     if noise_level(picture) < _SPECKLED:
         return picture
-    return Picture(cv2.GaussianBlur(picture.pixels, (7, 7), 0))
+    pixels = cv2.GaussianBlur(picture.pixels, (0, 0), min(min(picture.width, picture.height) * _BLUR, _MOST_BLUR))
+    # Speckle is clipped at white, so what is left of the picture is too dark.
+    gain = _BRIGHT / max(np.percentile(pixels[::4, ::4, :3], 99), _BRIGHT / 4)
+    return Picture(cv2.convertScaleAbs(pixels, alpha=max(float(gain), 1)))
 
 
 def locate(detector: Detector, pictures: Sequence[Picture]) -> list[Located]:
