@@ -80,6 +80,7 @@ def linked_celeba(sample, folder, count):
         named = (f"{at:07d}.jpg {rows[at % len(rows)].split(maxsplit=1)[1]}" for at in range(count))
         (folder / f"list_{kind}_celeba.txt").write_text("\n".join([str(count), columns, *named]))
     photos = next(sample.rglob("img_celeba")).resolve()
+    targets = [str(photos / row.split()[0]) for row in rows]
     for at in range(count):
-        os.symlink(photos / rows[at % len(rows)].split()[0], f"{folder}/img_celeba/{at:07d}.jpg")
+        os.symlink(targets[at % len(targets)], f"{folder}/img_celeba/{at:07d}.jpg")
     return folder

@@ -15,7 +15,7 @@ from common import BIN, HERE, header, row, scratch, timed
 from mtcnn_data.geometry import POINT_COLUMNS
 from mtcnn_data.sources.source import read_sources
 
-PHOTOS = 150
+PHOTOS = 90
 DATA, MODELS = BIN / "mtcnn-data", BIN / "mtcnn-models"
 CROPS, FACES = "manifests/crops-12", "manifests/faces-64"
 

@@ -19,6 +19,7 @@ Location = str | os.PathLike[str]
 FOLDER = -1  # the size that `listing` gives a folder
 ATTEMPTS = 5
 REQUESTS = 8
+_in_use: dict[int, Any] = {}  # a forked child that collected its parent's client would hang trying to close it
 
 
 def is_remote(url: str) -> bool:
@@ -47,6 +48,7 @@ def remote(url: str, action: Callable[[Any, str], T]) -> T:
         filesystem, path = fsspec.url_to_fs(url, use_listings_cache=False)
     except (ImportError, ValueError) as error:
         raise UserError(f"{url}: {error}. For S3, install this package with its `s3` extra.") from None
+    _in_use[id(filesystem)] = filesystem
     for attempt in range(1, ATTEMPTS + 1):
         try:
             return action(filesystem, path)

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader
 import mtcnn_data
 
 BATCH, SECONDS = 512, 2
-os.environ |= {"LITDATA_DISABLE_VERSION_CHECK": "1", "AWS_ALLOW_HTTP": "true"}
+os.environ |= {"LITDATA_DISABLE_VERSION_CHECK": "1"}
 
 
 def mosaic():
@@ -47,7 +47,10 @@ def sizes(name, place, workers, options, cache):
     """An iterable of batches, and how to count one's records."""
     if name == "litdata":
         import litdata
+        import obstore.store
 
+        store = obstore.store.S3Store  # its fast client refuses plain HTTP, which is all that a loopback server has
+        obstore.store.S3Store = lambda *args, **more: store(*args, **more | {"client_options": {"allow_http": True}})
         remote = {"storage_options": {"endpoint_url": os.environ["AWS_ENDPOINT_URL"]}} if "://" in place else {}
         dataset = litdata.StreamingDataset(place, cache_dir=cache if remote else None, shuffle=True, **remote)
         return litdata.StreamingDataLoader(dataset, batch_size=BATCH, num_workers=workers), lambda b: len(b["image"])
