@@ -71,6 +71,7 @@ def remote(big, work, bucket):
     filesystem.put(f"{work}/12/ours/", f"{bucket}/ours/", recursive=True)
     filesystem.put(f"{litdata}/", f"{bucket}/litdata/", recursive=True)
     manifest, shards = f"{bucket}/ours/manifests/crops-12", filesystem.glob(f"{bucket}/ours/shards/*/train*")
+    os.sync()  # or the first loader would share the machine with the uploads' writeback
     began = time.perf_counter()
     length = sum(storage.each(lambda path: len(filesystem.cat_file(path)), shards))
     bandwidth = length / (time.perf_counter() - began)

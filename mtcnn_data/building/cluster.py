@@ -9,6 +9,7 @@ import joblib
 
 from mtcnn_data.building.versions import versions
 from mtcnn_data.errors import UserError
+from mtcnn_data.memory import keep_freed_memory
 from mtcnn_data.sources.folder import read
 
 try:
@@ -99,6 +100,7 @@ def on_cluster(address: str, jobs: Iterable[Any], options: dict[str, Any], needs
         except TimeoutError:
             raise UserError(f"The cluster has no workers. Start some with `dask worker {address}`.") from None
         _check_workers(client, needs)
+        client.run(keep_freed_memory)  # Dask's workers are set to hand back every block over 64 kB
         backend = _Backend(client)
         threading.Thread(target=backend.watch, args=(done,), daemon=True).start()
         try:

@@ -12,7 +12,7 @@ from numba import float32
 from torch import Tensor, nn
 
 from mtcnn_data.crops.kernel import compiled
-from mtcnn_models.memory import keep_freed_memory
+from mtcnn_data.memory import keep_freed_memory
 from mtcnn_models.nets.mtcnn import Layer, Net, Outputs, normalised
 
 T = TypeVar("T")

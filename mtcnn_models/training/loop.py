@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,8 +20,8 @@ from torch.nn.parallel import DistributedDataParallel
 from mtcnn_data import storage
 from mtcnn_data.console import progress
 from mtcnn_data.errors import UserError, log
+from mtcnn_data.memory import keep_freed_memory
 from mtcnn_data.settings import Recipe
-from mtcnn_models.memory import keep_freed_memory
 from mtcnn_models.nets.mtcnn import CASCADE
 from mtcnn_models.nets.weights import FORMAT_VERSION, pick_device, read_file
 from mtcnn_models.plots import plot_curves
@@ -32,6 +32,7 @@ from mtcnn_models.training.lesson import Lesson, on_device
 from mtcnn_models.training.optimiser import Optimiser
 
 CHECKPOINT_SECONDS = 30
+_BATCHES_AHEAD = 8
 _REPORTS = 20  # validations in a run
 
 
@@ -159,16 +160,16 @@ class _Run:
         return torch.autocast(kind, torch.bfloat16, enabled=precision == "bfloat16" or (precision == "auto" and fast))
 
     def _batches(self) -> Iterator[Any]:
-        """From the current step on. The next batch loads in a thread while this one is used."""
+        """From the current step on. The next batches load in a thread while these are used."""
         loader = self.lesson.loader
         epoch, step = divmod(self.step, len(loader))
         loader.load_state_dict(loader.state_dict() | {"epoch": epoch, "step": step})
         endless = chain.from_iterable(repeat(loader))  # each pass moves on to the next epoch
         with ThreadPoolExecutor(1) as thread:
-            coming = thread.submit(next, endless)
+            coming = thread.submit(list, islice(endless, _BATCHES_AHEAD))
             while True:
-                batch, coming = coming.result(), thread.submit(next, endless)
-                yield batch
+                ready, coming = coming.result(), thread.submit(list, islice(endless, _BATCHES_AHEAD))
+                yield from ready
 
     def train(self) -> None:
         lesson, loader, autocast = self.lesson, self.lesson.loader, self._autocast()
