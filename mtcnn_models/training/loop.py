@@ -166,9 +166,9 @@ class _Run:
         loader.load_state_dict(loader.state_dict() | {"epoch": epoch, "step": step})
         endless = chain.from_iterable(repeat(loader))  # each pass moves on to the next epoch
         with ThreadPoolExecutor(1) as thread:
-            coming = thread.submit(list, islice(endless, _BATCHES_AHEAD))
+            coming = thread.submit(lambda: list(islice(endless, _BATCHES_AHEAD)))
             while True:
-                ready, coming = coming.result(), thread.submit(list, islice(endless, _BATCHES_AHEAD))
+                ready, coming = coming.result(), thread.submit(lambda: list(islice(endless, _BATCHES_AHEAD)))
                 yield from ready
 
     def train(self) -> None:
