@@ -8,6 +8,7 @@ from torch.nn import functional as F
 from mtcnn_data import CropLoader
 from mtcnn_models import PNet
 
+torch.manual_seed(0)
 loader = CropLoader(sys.argv[1], batch_size=512, ratio=(3, 1, 1, 2), augment=True)
 net = PNet()
 optimiser = torch.optim.Adam(net.parameters())

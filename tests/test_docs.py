@@ -45,11 +45,12 @@ def test_links_lead_somewhere():
             assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), (page, anchor)
 
 
-@pytest.mark.parametrize(
-    ("script", "printed"), [("train_loop.py", "epoch 2: loss 0."), ("stock_webdataset.py", "(8, 3, 12, 12)")]
-)
-def test_scripts(project, script, printed):
-    assert printed in run(sys.executable, f"pipelines/{script}", "manifests/crops-12")
+def test_scripts(project):
+    def printed(script):
+        return run(sys.executable, f"pipelines/{script}", "manifests/crops-12")
+
+    first, _, last = (float(line.split()[-1]) for line in printed("train_loop.py").splitlines())
+    assert last < first and "(8, 3, 12, 12)" in printed("stock_webdataset.py")
 
 
 def test_the_crops_recipe_shows_the_defaults(project):
