@@ -36,7 +36,7 @@ def test_the_fused_cpu_path_equals_the_net(kind, arch):
 
 
 def test_the_published_onet_layout_loads(tmp_path):
-    """Against the net as METHOD describes those files: width-first flattening, and five x before five y."""
+    """Against a plain net in the layout of those files: width-first flattening, and five x before five y."""
     torch.manual_seed(0)
     shapes = {"conv1": (32, 3, 3, 3), "conv2": (64, 32, 3, 3), "conv3": (64, 64, 3, 3), "conv4": (128, 64, 2, 2)}
     shapes |= {"dense5": (256, 1152), "dense6_1": (2, 256), "dense6_2": (4, 256), "dense6_3": (10, 256)}
