@@ -10,7 +10,7 @@ from mtcnn_data.windows.overlap import closest, overlap
 
 TRIES = 120
 _FREE_TRIES = 40  # after these, positives close in on the best square, which a long box needs
-_MARGIN = 1e-4  # keeps an IoU off the thresholds, where float32 would blur its kind
+MARGIN = 1e-4  # keeps an IoU off the thresholds, where float32 would blur its kind
 _SMALLEST_BACKGROUND = 12
 
 
@@ -50,7 +50,7 @@ def _shows(window: np.ndarray, face: np.ndarray) -> bool:
     half = (window[2] - window[0]) / 2
     for at in range(4, 14, 2):
         x, y = turn(face[at] - window[0] - half, face[at + 1] - window[1] - half, cos, sin)
-        if not max(abs(x), abs(y)) < half * (1 - _MARGIN):
+        if not max(abs(x), abs(y)) < half * (1 - MARGIN):
             return False
     return True
 
@@ -71,7 +71,7 @@ def _negative(
         else:
             _anywhere(window, smallest if attempt < 2 * _FREE_TRIES else 4.0, width, height)
         window[FACE], window[IOU] = -1, closest(windows, at, faces)[1]
-        if window[IOU] < limit - _MARGIN:
+        if window[IOU] < limit - MARGIN:
             return True
     return False
 
@@ -88,7 +88,7 @@ def _on_face(
         else:
             spread = 1.0 if kind == PART else min(1.0, (TRIES - 1 - attempt) / (TRIES - _FREE_TRIES))
             _about(window, box, 0.8, 1.25, 0.2, spread)
-            if not low + _MARGIN < overlap(windows, at, faces, face, False) < high - _MARGIN:
+            if not low + MARGIN < overlap(windows, at, faces, face, False) < high - MARGIN:
                 continue
         window[FACE], window[IOU] = closest(windows, at, faces)
         if window[FACE] == face and (kind != LANDMARK or _shows(window, box)):

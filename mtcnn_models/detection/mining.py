@@ -18,12 +18,12 @@ from mtcnn_data.settings import Recipe
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.source import LANDMARKS, ranges
 from mtcnn_data.windows.overlap import match
-from mtcnn_models.detection.stages import Stages, regressed, thinned
+from mtcnn_data.windows.sample import MARGIN
+from mtcnn_models.detection.stages import Stages, regressed, thinned, windows_of
 from mtcnn_models.nets.mtcnn import CASCADE, Net
 from mtcnn_models.nets.weights import pick_device
 from mtcnn_models.settings import NETS, MineSettings, Scoring
 
-_MARGIN = 1e-4  # keeps an IoU off the thresholds, where float32 would blur its kind
 _COPIES = 4  # jittered copies of each proposal on a face, for faces that have too few
 _PROBED_PHOTOS = 12
 _NEAR_SUSPECT = 0.1  # IoU
@@ -56,17 +56,16 @@ class Miner:
         """The windows and scores that reach the net of each size, up to `last`."""
         pictures = self.stages.place([picture.decode_whole()])
         hits = thinned(self.stages.scan(pictures, [smallest], self.settings.factor)[0])
-        own = geometry.windows_at(geometry.centres(hits.windows), geometry.sides(hits.windows)[:, 0])
         found = {24: regressed(hits)}
         if last == 48:
             found[48] = self.stages.refine(1, pictures, [found[24]])[0]
         squared = {size: (geometry.squares(faces.boxes), faces.scores) for size, faces in found.items()}
-        return squared | {12: (own.astype(np.float32).astype(np.float64), hits.scores)}
+        return squared | {12: (windows_of(hits).astype(np.float32).astype(np.float64), hits.scores)}
 
     def _choose(self, scene: Scene, windows: np.ndarray, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         s = self.settings
         windows[:, FACE], windows[:, IOU] = match(windows, scene.faces)
-        clear = windows[:, IOU] < s.negative_iou - _MARGIN
+        clear = windows[:, IOU] < s.negative_iou - MARGIN
         if scene.role == "partial":
             clear &= ~self._may_be_faces(scene, windows, scores)
         # A race that high scores tend to win: hard negatives first, but not only those.
@@ -97,10 +96,10 @@ class Miner:
         turned = windows.copy()
         turned[:, ANGLE] = np.float32(s.rotation * rng.uniform(-1, 1, len(iou)) * (rng.random(len(iou)) < 0.5)) + 0.0
         shown = geometry.inside(geometry.encode_points(scene.faces[face, LANDMARKS].reshape(-1, 5, 2), turned))
-        on_face = iou > s.part_iou + _MARGIN
+        on_face = iou > s.part_iou + MARGIN
         kinds = {
-            POSITIVE: (windows, iou > s.positive_iou + _MARGIN),
-            PART: (windows, on_face & (iou < s.positive_iou - _MARGIN)),
+            POSITIVE: (windows, iou > s.positive_iou + MARGIN),
+            PART: (windows, on_face & (iou < s.positive_iou - MARGIN)),
             LANDMARK: (turned, on_face & shown),
         }
         chosen = []

@@ -123,9 +123,12 @@ def thinned(hits: pyramid.Hits) -> pyramid.Hits:
     return pyramid.Hits(*(column[rows] for column in hits[:4]), hits.cells)  # type: ignore[call-arg]
 
 
+def windows_of(hits: pyramid.Hits) -> np.ndarray:
+    return geometry.windows_at(geometry.centres(hits.windows), geometry.sides(hits.windows)[:, 0])
+
+
 def regressed(hits: pyramid.Hits) -> Faces:
-    windows = geometry.windows_at(geometry.centres(hits.windows), geometry.sides(hits.windows)[:, 0])
-    boxes = geometry.decode_boxes(hits.offsets, windows)
+    boxes = geometry.decode_boxes(hits.offsets, windows_of(hits))
     return _without_landmarks(boxes, hits.scores).take(_is_sound(boxes))
 
 

@@ -45,6 +45,7 @@ class FaceNet(Model):
 
     def __init__(self, size: int = 160, dropout: float = 0.5) -> None:
         super().__init__(size=size)
+        self.about = {"calibration": [15.0, 0.4]}  # a distance of 1.1, until fitted on validation pairs
         self.size, width = size, 32
         stages = [[nn.Sequential(*_unit(nn.Conv2d(3, width, 3, 2, 1, bias=False)))], [], []]
         for blocks, layout in zip(stages, _STAGES, strict=True):
@@ -82,5 +83,4 @@ class FaceNet(Model):
             if not name.startswith("classifier."):
                 mine[name.replace("Bottleneck", "bottleneck").replace("last_bn", "norm")] = tensor
         net.load_state_dict(mine)
-        net.about = {"calibration": [15.0, 0.4]}  # a distance of 1.1, until fitted on validation pairs
         return net

@@ -31,6 +31,7 @@ class Siamese(Model):
 
     def __init__(self, size: int = 224, outputs: int = 2622) -> None:
         super().__init__(size=size, outputs=outputs)
+        self.about = {"calibration": [1.0, 0.0]}
         self.size, self.trunk, width = size, nn.ModuleDict(), 3
         for block, (wider, count) in enumerate(_BLOCKS, 1):
             for index in range(1, count + 1):

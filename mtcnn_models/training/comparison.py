@@ -102,7 +102,6 @@ class FaceNetLesson(_PairLesson):
         self.net = FaceNet(loader.size, s.dropout)
         if s.start:
             self.net.load_state_dict(FaceNet.load(s.start).state_dict())
-        self.net.about = {"calibration": [15.0, 0.4]}
         self.people = nn.Parameter(0.05 * torch.randn(len(loader.identities), EMBEDDING))
 
     def forward(self, batch: FaceBatch) -> dict[str, Tensor]:
@@ -138,7 +137,6 @@ class SiameseLesson(_PairLesson):
         self.loader, self.faces = loader, loader.faces
         self.net = Siamese.with_trunk(s.start, s.input_size or max(loader.size, 32))
         self.net.trunk.requires_grad_(not s.freeze)
-        self.net.about = {"calibration": [1.0, 0.0]}
 
     def prepare(self) -> None:
         if self.frozen:
