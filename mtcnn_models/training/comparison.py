@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mtcnn_data.console import progress
-from mtcnn_data.errors import UserError
+from mtcnn_data.errors import DamagedShard, UserError
 from mtcnn_data.loaders.base import as_batch
 from mtcnn_data.loaders.faces import FaceBatch, FaceLoader, Faces, PairBatch, PairLoader
 from mtcnn_data.store.reader import Reader
@@ -65,7 +65,9 @@ class _PairLesson(Lesson):
         super().__init__()
         try:
             self.val: Validation | None = Validation(manifests)
-        except UserError:  # too few people; real faults show again when the train loader opens
+        except DamagedShard:
+            raise
+        except UserError:  # too few people, or no val split
             self.val = None
 
     def validate(self) -> dict[str, float]:

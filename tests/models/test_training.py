@@ -1,5 +1,6 @@
 import json
 import math
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -98,6 +99,13 @@ def test_a_stopped_run_resumes_exactly(crops, faces, monkeypatch, model):
     assert f"{model}.checkpoint" in tree("resumed")
     train(model, manifest, "resumed", **options)
     assert tree("resumed")[f"{model}.safetensors"] == tree("whole")[f"{model}.safetensors"]
+
+
+def test_a_damaged_val_shard_stops_comparison_training(out, tmp_path):
+    shutil.copytree(out, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "shards/faces-32/val-000000.tar").unlink()
+    with pytest.raises(UserError, match=r"val-000000\.tar is missing"):
+        train("facenet", "manifests/faces-32", steps=1)
 
 
 def test_training_under_torchrun(crops):
