@@ -4,6 +4,7 @@ import sys
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # imported after init_process_group, as DDP would, it holds the group for ever
 from torch.nn import functional as F
 
 from mtcnn_data import CropLoader
@@ -26,4 +27,6 @@ for epoch in range(2):
     dist.all_gather_object(everyone := [[]] * dist.get_world_size(), seen)
     if dist.get_rank() == 0:
         print(f"epoch {epoch}: {len(set().union(*everyone))} rows, {sum(map(len, everyone))} samples")
+
+del net  # it holds the group too, whose threads can abort the process if they run on as Python exits
 dist.destroy_process_group()

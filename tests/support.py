@@ -117,4 +117,4 @@ def free_port():
 
 def torchrun(*arguments, **options):
     ranks = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    return run(BIN / "torchrun", *ranks, *arguments, **options)
+    return run(BIN / "torchrun", *ranks, ROOT / "tests/rank.py", *arguments, **options)

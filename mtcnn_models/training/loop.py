@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
+from importlib import import_module
 from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -72,6 +73,9 @@ def _joined(device: str | None) -> Iterator[torch.device]:
     """Joins the other ranks under `torchrun`."""
     chosen, launched = pick_device(device), "RANK" in os.environ and not dist.is_initialized()
     if launched:
+        # DDP would import this later, and its default arguments would then keep the group's threads running.
+        # Those can abort the process as Python exits.
+        import_module("torch.distributed.nn")
         if chosen.type == "cuda":
             chosen = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
             torch.cuda.set_device(chosen)
