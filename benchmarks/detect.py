@@ -13,7 +13,7 @@ from mtcnn_models.evaluation.detection import LEVELS, Seen, score_boxes
 
 big, published, facenet_python, yunet = sys.argv[1:]
 (source,) = read_sources(f"{big}/wider", "boxes")
-scored = np.flatnonzero(source.photos.split == 2)
+scored = source.photos(np.flatnonzero(source.split == 2))
 detectors = {
     "facenet-pytorch": (facenet_python, "facenet", ""),
     "ours, published weights": (sys.executable, "ours", published),
@@ -24,8 +24,8 @@ detectors = {
 
 with scratch() as name:
     work, outputs = Path(name), {}
-    (work / "full").write_text("\n".join(source.photos.location[scored]))
-    for at, path in enumerate(source.photos.location[scored]):
+    (work / "full").write_text("\n".join(scored.location))
+    for at, path in enumerate(scored.location):
         (image := Image.open(path)).thumbnail((400, 400))
         image.save(work / f"{at}.jpg", quality=90)
     (work / "small").write_text("\n".join(f"{work}/{at}.jpg" for at in range(len(scored))))
@@ -39,8 +39,8 @@ with scratch() as name:
         found = [saved[f"arr_{at}"] for at in range(len(scored))]
         found = [faces[np.argsort(-faces[:, 4])].astype(float) for faces in found]
         seen = [
-            Seen(image, None, None, [Faces(f[:, :4], f[:, 4], None)] * 3)
-            for image, f in zip(source.photos.image[scored], found, strict=True)
+            Seen(image, None, [Faces(f[:, :4], f[:, 4], None)] * 3)
+            for image, f in zip(scored.image, found, strict=True)
         ]
         result = score_boxes(source, seen)[0]
         precision = " / ".join(f"{result[level]['ap']:.3f}" for level in LEVELS)
@@ -53,7 +53,7 @@ with scratch() as name:
     )
 
     header("One photo, whole command", "Seconds", "MB")
-    Image.open(source.photos.location[scored[0]]).resize((6000, 4000)).save(work / "24 megapixels.jpg")
+    Image.open(scored.location[0]).resize((6000, 4000)).save(work / "24 megapixels.jpg")
     Image.fromarray(np.random.default_rng(0).integers(256, size=(4000, 6000, 3), dtype=np.uint8)).save(
         work / "24 megapixels of noise.ppm"
     )

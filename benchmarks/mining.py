@@ -51,6 +51,6 @@ def leaks(photos, work):
 if __name__ == "__main__":
     wider = Path(sys.argv[1]).resolve() / "wider"
     with scratch() as name:
-        photos = read_sources(wider, "boxes")[0].photos
+        photos = read_sources(wider, "boxes")[0].photos()
         leaks(photos, Path(name))
         overhead(wider, photos, name)

@@ -85,13 +85,13 @@ STEPS = {
 def lay_out(big, folder, count):
     rng = random.Random(count)
     for name, table, wanted in (("wider", "labels.csv", count // 3), ("facepoint", "marks.csv", count)):
-        photos, rows = read_sources(big / name, "boxes")[0].photos, []
+        photos, rows = read_sources(big / name, "boxes")[0].photos(), []
         for at in rng.sample(range(len(photos)), wanted):
             (link := folder / f"{'photos' if name == 'wider' else name}/{at}.jpg").parent.mkdir(
                 parents=True, exist_ok=True
             )
             link.symlink_to(photos.location[at])
-            rows += [[link, *face] for face in photos.faces[photos.first[at] :][: photos.count[at]]]
+            rows += [[link, *face] for face in photos.faces[photos.first[at] :][: photos.count[at], :14]]
         pd.DataFrame(rows, columns=["image", "x1", "y1", "x2", "y2", *POINT_COLUMNS]).to_csv(
             folder / table, index=False
         )

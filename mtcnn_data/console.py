@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sqlite3
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -27,6 +28,9 @@ class Program(click.Group):
             raise click.ClickException(str(error)) from None
         except OSError as error:
             raise click.ClickException(f"{redact(str(error))}. Mend that, then run the command again.") from None
+        except sqlite3.OperationalError as error:
+            cure = "Set TMPDIR to a folder with room."
+            raise click.ClickException(f"The list of photos cannot be kept: {error}. {cure}") from None
         except KeyboardInterrupt:
             click.echo("Interrupted. Run the same command to go on.", err=True)
             context.exit(130)

@@ -23,7 +23,8 @@ Role = Literal["complete", "partial", "landmarks"]
 S = TypeVar("S")
 
 TABLES = ("build", "faces", "mine", "train", "cascade")
-MODELS = ("pnet", "rnet", "onet", "facenet", "siamese")
+NETS = {12: "pnet", 24: "rnet", 48: "onet"}
+MODELS = (*NETS.values(), "facenet", "siamese")
 
 
 @dataclass(frozen=True)

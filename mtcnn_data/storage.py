@@ -133,19 +133,38 @@ def _size(info: dict[str, Any]) -> int:
     return FOLDER if info["type"] == "directory" or is_index_page else info["size"] or 0
 
 
-def listing(url: str) -> dict[str, int]:
-    """The sizes of what a folder holds, by name. An absent folder is empty."""
-    found = {}
+def entries(url: str) -> Iterator[tuple[str, int]]:
+    """The name and size of each thing in a folder. An absent folder is empty."""
     with suppress(FileNotFoundError, NotADirectoryError):
-        if is_remote(url):
-            entries = remote(url, lambda fs, path: fs.ls(path + "/", detail=True))
-            return {basename(entry["name"].rstrip("/")): _size(entry) for entry in entries}
-        for entry in os.scandir(url):
-            try:
-                found[entry.name] = FOLDER if entry.is_dir() else entry.stat().st_size
-            except FileNotFoundError:  # a dangling link
-                continue
-    return found
+        if url.startswith("s3://"):
+            yield from _s3_entries(url)
+        elif is_remote(url):
+            for entry in remote(url, lambda fs, path: fs.ls(path + "/", detail=True)):
+                yield basename(entry["name"].rstrip("/")), _size(entry)
+        else:
+            with os.scandir(url) as found:
+                for entry in found:
+                    try:
+                        yield entry.name, FOLDER if entry.is_dir() else entry.stat().st_size
+                    except FileNotFoundError:  # a dangling link
+                        continue
+
+
+def _s3_entries(url: str) -> Iterator[tuple[str, int]]:
+    """A page at a time: s3fs would gather a kilobyte for each object first."""
+    bucket, _, prefix = f"{url.removeprefix('s3://')}/".partition("/")
+    request = {"Bucket": bucket, "Prefix": prefix, "Delimiter": "/"}
+    while True:
+        page = remote(url, lambda fs, _: fs.call_s3("list_objects_v2", **request))
+        yield from ((basename(folder["Prefix"][:-1]), FOLDER) for folder in page.get("CommonPrefixes", ()))
+        yield from ((basename(file["Key"]), file["Size"]) for file in page.get("Contents", ()) if file["Key"] != prefix)
+        if not page.get("IsTruncated"):
+            return
+        request["ContinuationToken"] = page["NextContinuationToken"]
+
+
+def listing(url: str) -> dict[str, int]:
+    return dict(entries(url))
 
 
 def move(source: str, target: str) -> None:

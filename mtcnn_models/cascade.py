@@ -10,13 +10,14 @@ from mtcnn_data import storage
 from mtcnn_data.building.crops import RandomWindows, crop_job
 from mtcnn_data.building.run import Options, run
 from mtcnn_data.errors import UserError, log
-from mtcnn_data.settings import CropSettings, Recipe
+from mtcnn_data.settings import NETS, CropSettings, Recipe
+from mtcnn_data.sources.columns import LANDMARKS
 from mtcnn_data.sources.discover import Sources
-from mtcnn_data.sources.source import LANDMARKS, Source
+from mtcnn_data.sources.source import Source
 from mtcnn_models.detection.detector import Detector
 from mtcnn_models.detection.mining import mine_with
 from mtcnn_models.evaluation.detection import look, score_boxes, score_landmarks, scoring_set
-from mtcnn_models.settings import NETS, CascadeSettings, MineSettings, NetSettings
+from mtcnn_models.settings import CascadeSettings, MineSettings, NetSettings
 from mtcnn_models.training.loop import fit
 
 _SCORED_PHOTOS = 4000  # of each source, at most
@@ -70,14 +71,14 @@ def train_cascade(
 
     log.info("Scoring on photos that were not trained on.")
     detector = Detector(models, device=device)
-    scores = {source.name: scored for source in job.sources if (scored := _score(detector, source))}
+    scores = {source.name: scored for source in job.work.sources if (scored := _score(detector, source))}
     storage.write(f"{models}/scores.json", json.dumps(scores, indent=1).encode())
     return scores
 
 
 def _score(detector: Detector, source: Source) -> dict[str, Any]:
     split, rows = scoring_set(source, None)
-    seen = list(look(detector, source, rows[:_SCORED_PHOTOS]))
+    seen = look(detector, source, rows[:_SCORED_PHOTOS]) if len(rows) else []
     scores: dict[str, Any] = {"boxes": score_boxes(source, seen)[0]} if seen and source.role != "landmarks" else {}
     if any(np.isfinite(photo.faces[:, LANDMARKS]).any() for photo in seen):
         scores["landmarks"] = score_landmarks(seen)

@@ -5,13 +5,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from mtcnn_data.settings import Count, CropSettings, Name, Seed, Share
+from mtcnn_data.settings import NETS, Count, CropSettings, Name, Seed, Share
 
 Positive = Annotated[int, Meta(ge=1)]
 Weight = Annotated[float, Meta(ge=0, le=1e6)]
 MinFace = Annotated[float, Meta(ge=6, le=1e6)]
 Factor = Annotated[float, Meta(ge=0.1, le=0.95)]
-NETS = {12: "pnet", 24: "rnet", 48: "onet"}
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 import psutil
 from support import BIN, free_port, wait_for
 
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
 
 def listens(port):
     with socket.socket() as probe:
@@ -40,35 +42,18 @@ def s3_environment(port):
 
 @contextmanager
 def moto():
-    with started(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port := free_port(), port=port):
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port := free_port()]
+    with started(*command, port=port, env=os.environ | {"MOTO_S3_DEFAULT_MAX_KEYS": "50"}):  # so that lists have pages
         yield port
 
 
 @contextmanager
 def scheduler(**environment):
-    flags = [
-        "--host",
-        "127.0.0.1",
-        "--port",
-        port := free_port(),
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-    ]
+    flags = [*LOOPBACK, "--port", port := free_port()]
     with started(BIN / "dask", "scheduler", *flags, port=port, env=os.environ | environment):
         yield f"tcp://127.0.0.1:{port}"
 
 
 def workers(address, count=2, **environment):
-    flags = [
-        "--host",
-        "127.0.0.1",
-        "--nworkers",
-        count,
-        "--nthreads",
-        1,
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-    ]
+    flags = [*LOOPBACK, "--nworkers", count, "--nthreads", 1]
     return started(BIN / "dask", "worker", address, *flags, env=os.environ | environment)

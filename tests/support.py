@@ -54,8 +54,8 @@ def own_dataset(folder, rows):
 def labels(source, need="boxes", **options):
     """What the readers make of a source: each photo's boxes, by path."""
     (read,) = read_sources(source, need, **options)
-    faces = np.split(read.photos.faces, read.photos.first[1:])
-    return {image: rows[:, :4].tolist() for image, rows in zip(read.photos.image, faces, strict=True)}
+    photos = read.photos()
+    return {image: rows[:, :4].tolist() for image, rows in zip(photos.image, photos.each_faces(), strict=True)}
 
 
 def rows_of(built):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +16,10 @@ from mtcnn_data.crops.picture import Picture
 from mtcnn_data.errors import BadPhoto, UserError
 from mtcnn_data.geometry import FACE, FLIPPED, IOU, KIND, KINDS, WINDOW_WIDTH
 from mtcnn_data.settings import CropSettings, Recipe
+from mtcnn_data.sources.columns import Photos
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.photo import SPLITS, UNREADABLE, Skip
-from mtcnn_data.sources.source import Photos, read_sources
+from mtcnn_data.sources.source import read_sources
 from mtcnn_data.store import manifest, records
 from mtcnn_data.store.dataset import Count
 from mtcnn_data.store.manifest import Coded
@@ -54,16 +56,9 @@ class RandomWindows:
         return [sample(scene.faces, scene.quotas, picture.width, picture.height, scene.seed, self.rules)] * len(sizes)
 
 
-class _Origin(NamedTuple):
-    name: str
-    role: str
-    upright: bool
-
-
 @dataclass
 class CropMaker:
     propose: Proposer
-    origins: list[_Origin]
     seed: int
 
     def __call__(self, task: Task, prefixes: dict[int, str]) -> Iterator[Made]:
@@ -72,21 +67,13 @@ class CropMaker:
         windows = [np.empty((len(crops), WINDOW_WIDTH)) for crops in pixels]
         filled, ends = [0] * len(sizes), []
         shapes, skipped = np.zeros((len(photos), 2), np.int32), []
-        faces, units = np.append(photos.first, len(photos.faces)).tolist(), task.bounds.tolist()
-        files = storage.read_ahead(photos.location.tolist(), Picture.fetch)
-        for at, (fetch, source, seed) in enumerate(
-            zip(files, photos.source.tolist(), task.seeds(self.seed), strict=True)
-        ):
-            origin, reached = self.origins[source], []
+        spans, seeds = pairwise(task.bounds.tolist()), task.seeds(self.seed)
+        each = zip(photos.pictures(), photos.each_faces(), spans, seeds, strict=True)
+        for at, (open_picture, faces, (first, last), seed) in enumerate(each):
+            reached = []
             try:
-                picture = Picture(fetch(), origin.upright)
-                scene = Scene(
-                    picture,
-                    photos.faces[faces[at] : faces[at + 1]],
-                    task.units[units[at] : units[at + 1]],
-                    origin.role,
-                    seed,
-                )
+                picture = open_picture()
+                scene = Scene(picture, faces, task.units[first:last], photos.origin(at).role, seed)
                 for proposed, size, start, crops, kept in zip(
                     self.propose(scene, sizes), sizes, filled, pixels, windows, strict=True
                 ):
@@ -95,7 +82,7 @@ class CropMaker:
                     kept[start:stop] = proposed
                 shapes[at], filled = (picture.width, picture.height), reached
             except BadPhoto as error:
-                skipped.append(Skip(origin.name, photos.image[at], -1, UNREADABLE, str(error)))
+                skipped.append(photos.skip(at, UNREADABLE, error))
             ends.append(filled)
         for size, crops, kept, end in zip(sizes, pixels, windows, np.array(ends).T, strict=True):
             owner = np.repeat(np.arange(len(photos)), np.diff(end, prepend=0))
@@ -111,7 +98,7 @@ class CropMaker:
         shapes: np.ndarray,
         skipped: list[Skip],
     ) -> Made:
-        photos, names = task.photos, [origin.name for origin in self.origins]
+        photos, names = task.photos, [origin.name for origin in task.photos.origins]
         face = windows[:, FACE].astype(np.int64)
         hidden = np.append(_hidden(photos, shapes), False)  # row -1 stands for no face
 
@@ -121,7 +108,7 @@ class CropMaker:
         unit_owner = np.repeat(np.arange(len(photos)), np.diff(task.bounds))
         read, lost = shapes[unit_owner, 0] > 0, hidden[face_rows(unit_owner, task.units[:, 0])]
         skipped = skipped + [
-            Skip(names[photos.source[photo]], photos.image[photo], int(index), "face outside the photo")
+            photos.skip(photo, "face outside the photo", face=index)
             for photo, index in zip(unit_owner[read & lost], task.units[read & lost, 0], strict=True)
         ]
         order = plan.shuffler(self.seed, task).permutation(np.flatnonzero(~hidden[face_rows(owner, face)]))
@@ -171,23 +158,22 @@ def crop_job(sources: Sources, settings: CropSettings, propose: Proposer) -> Job
         raise UserError(f"{per_face} crops a face at {max(record_bytes)} px would overflow a shard. Lower the counts.")
     read = read_sources(sources, "boxes", settings.boxes)
     assign_roles(read, dict(settings.roles))
-    units, owners, skipped, first = [], [], [], 0
-    for source in read:
+    units, count, skipped, planned = [], [], [], np.zeros((len(SPLITS), len(read), 4), np.int64)
+    for number, source in enumerate(read):
         plan.hold_out(source, settings.val_share)
-        rows, owner, left_out = quotas(source, settings)
-        units.append(rows)
-        owners.append(first + owner)
-        skipped += source.skipped + left_out
-        first += len(source.photos)
-    photos, rows = Photos.join([source.photos for source in read]), np.concatenate(units)
-    work = plan.arrange(photos, np.concatenate(owners), rows, rows[:, 1:].sum(axis=1), by=photos.image)
-    work.cost += PHOTO_COST * np.diff(work.owner, prepend=-1)
-
-    names, planned = [source.name for source in read], np.zeros((len(SPLITS), len(read), 4), np.int64)
-    np.add.at(planned, (work.photos.split[work.owner], work.photos.source[work.owner]), work.units[:, 1:])
+        skipped += source.skipped
+        for photos in source.batches():
+            rows, owner, left_out = quotas(photos, settings)
+            np.add.at(planned[:, number], photos.split[owner], rows[:, 1:])
+            units.append(rows.astype(np.int16))  # the limits keep faces and counts within this
+            count.append(np.bincount(owner, minlength=len(photos)).astype(np.int16))
+            skipped += left_out
+    images = (image for source in read for image in source.column("image"))
+    work = plan.arrange(read, np.concatenate(count), np.concatenate(units), by=images)
+    work.cost = work.units[:, 1:].sum(axis=1, dtype=np.int32) + PHOTO_COST * np.diff(work.owner, prepend=np.int32(-1))
+    names = [source.name for source in read]
     counts = [count for split, rows in zip(SPLITS, planned, strict=True) for count in _counts(split, names, rows)]
-    make = CropMaker(propose, [_Origin(s.name, s.role, s.upright) for s in read], settings.seed)
-    return Job("crops", settings, read, work, make, counts, record_bytes, skipped, TASK_ROWS)
+    return Job("crops", settings, work, CropMaker(propose, settings.seed), counts, record_bytes, skipped, TASK_ROWS)
 
 
 def build(sources: Sources = None, *, recipe: storage.Location | None = None, **keywords: Any) -> list[Built]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import simplejpeg
@@ -16,45 +16,68 @@ from mtcnn_data.crops.align import cut_face
 from mtcnn_data.crops.picture import Picture
 from mtcnn_data.errors import BadPhoto, log
 from mtcnn_data.settings import FaceSettings, Recipe
+from mtcnn_data.sources.columns import BOX, LANDMARKS, Photos, hashes
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.photo import SPLITS, UNREADABLE, Skip
-from mtcnn_data.sources.source import BOX, LANDMARKS, Photos, Source, read_sources
+from mtcnn_data.sources.source import Source, read_sources
 from mtcnn_data.store import records
 from mtcnn_data.store.dataset import Count
 
 TASK_PHOTOS = 1024
 ALIGNED, UNALIGNED = "aligned", "unaligned"
 
-# Gives a photo's face at each size, and whether it is aligned, from the photo and its labelled faces.
-Framer = Callable[[Picture, np.ndarray, Sequence[int]], tuple[list[np.ndarray], bool]]
+
+class Shot(NamedTuple):
+    row: int
+    picture: Picture
+    faces: np.ndarray  # labelled
 
 
-def frame_by_labels(picture: Picture, faces: np.ndarray, sizes: Sequence[int]) -> tuple[list[np.ndarray], bool]:
-    box = faces[0, BOX] if len(faces) == 1 and np.isfinite(faces[0, BOX]).all() else None
-    marked = box is not None and np.isfinite(faces[0, LANDMARKS]).all()
-    landmarks = faces[0, LANDMARKS].reshape(5, 2) if marked else None
-    return [cut_face(picture, size, box, landmarks) for size in sizes], bool(marked)
+class Frame(NamedTuple):
+    """Where a photo's face is, as far as that is known."""
+
+    row: int
+    picture: Picture
+    box: np.ndarray | None
+    landmarks: np.ndarray | None
+
+
+# Takes a stream of photos, so that a detector can batch them.
+Framer = Callable[[Iterator[Shot]], Iterator[Frame]]
+
+
+def frame_by_labels(shots: Iterator[Shot]) -> Iterator[Frame]:
+    for row, picture, faces in shots:
+        box = faces[0, BOX] if len(faces) == 1 else None
+        marked = box is not None and np.isfinite(faces[0, LANDMARKS]).all()
+        yield Frame(row, picture, box, faces[0, LANDMARKS].reshape(5, 2) if marked else None)
 
 
 @dataclass
 class FaceMaker:
     frame: Framer
-    origins: list[tuple[str, bool]]  # each source's name, and whether EXIF turns its photos
     quality: int
+    whole: bool  # whether the framer needs each photo decoded in full
+
+    def _shots(self, photos: Photos, skipped: list[Skip]) -> Iterator[Shot]:
+        for row, (open_picture, faces) in enumerate(zip(photos.pictures(), photos.each_faces(), strict=True)):
+            try:
+                yield Shot(row, open_picture().decode_whole() if self.whole else open_picture(), faces)
+            except BadPhoto as error:
+                skipped.append(photos.skip(row, UNREADABLE, error))
 
     def __call__(self, task: Task, prefixes: dict[int, str]) -> Iterator[Made]:
-        photos, jpegs, notes, aligned, skipped = task.photos, [], [], [], []
-        files = storage.read_ahead(photos.location.tolist(), Picture.fetch)
-        for at, (fetch, faces) in enumerate(zip(files, np.split(photos.faces, photos.first[1:]), strict=True)):
-            name, upright = self.origins[photos.source[at]]
+        photos, jpegs, notes, aligned, skipped = task.photos, [], [], [], list[Skip]()
+        for row, picture, box, landmarks in self.frame(self._shots(photos, skipped)):
             try:
-                crops, found = self.frame(Picture(fetch(), upright), faces, list(prefixes))
+                crops = [cut_face(picture, size, box, landmarks) for size in prefixes]
             except BadPhoto as error:
-                skipped.append(Skip(name, photos.image[at], -1, UNREADABLE, str(error)))
+                skipped.append(photos.skip(row, UNREADABLE, error))
                 continue
             jpegs.append([simplejpeg.encode_jpeg(crop, self.quality) for crop in crops])
-            notes.append({"source": name, "image": photos.image[at], "identity": photos.identity[at]})
-            aligned.append(found)
+            source = photos.origin(row).name
+            notes.append({"source": source, "image": photos.image[row], "identity": photos.identity[row]})
+            aligned.append(landmarks is not None)
         kinds = Counter(
             (ALIGNED if found else UNALIGNED, note["source"]) for found, note in zip(aligned, notes, strict=True)
         )
@@ -74,39 +97,37 @@ def _linked(source: Source) -> np.ndarray:
     from scipy.sparse.csgraph import connected_components
 
     a, b = source.pairs[(source.pairs[:, :2] >= 0).all(axis=1), :2].T
-    group = connected_components(coo_array((np.ones(len(a)), (a, b)), shape=(len(source.photos),) * 2))[1]
-    return source.photos.image[np.unique(group, return_index=True)[1]][group]
+    group = connected_components(coo_array((np.ones(len(a)), (a, b)), shape=(len(source),) * 2))[1]
+    return np.array(list(source.column("image")), object)[np.unique(group, return_index=True)[1]][group]
 
 
-def _keep_people_whole(photos: Photos) -> None:
+def _keep_people_whole(sources: Sequence[Source]) -> None:
     """A person listed in several splits goes to the last of them. Numbers name people within a source only."""
-    known = np.flatnonzero(photos.identity != "")
-    people = [
-        (name, source if name.isdigit() else -1)
-        for name, source in zip(photos.identity[known], photos.source[known].tolist(), strict=True)
+    names = [
+        hashes(f"{source.name}/{name}" if name.isdigit() else name for name in source.column("identity"))
+        for source in sources
     ]
-    last: dict[tuple[str, int], int] = {}
-    for person, split in zip(people, photos.split[known].tolist(), strict=True):
-        last[person] = max(split, last.get(person, split))
-    photos.split[known] = [last[person] for person in people]
+    for split in (plan.VAL, plan.TEST):
+        listed = np.concatenate([people[source.split == split] for source, people in zip(sources, names, strict=True)])
+        for source, people in zip(sources, names, strict=True):
+            source.split[np.isin(people, np.setdiff1d(listed, hashes([""]))) & (source.split < split)] = split
 
 
-def face_job(sources: Sources, settings: FaceSettings, frame: Framer, loose: bool = False) -> Job:
-    read = read_sources(sources, "people", loose=loose)
+def face_job(sources: Sources, settings: FaceSettings, frame: Framer, detecting: bool = False) -> Job:
+    """A framer that is `detecting` also takes photos without labels."""
+    read = read_sources(sources, "people", loose=detecting)
     for source in read:
         source.role = "pairs" if len(source.pairs) else "people"
-        log.info("%s: %s photos (role: %s).", source.name, f"{len(source.photos):,}", source.role)
+        log.info("%s: %s photos (role: %s).", source.name, f"{len(source):,}", source.role)
         plan.hold_out(source, settings.val_share, _linked(source) if len(source.pairs) else None)
-    photos = Photos.join([source.photos for source in read])
-    _keep_people_whole(photos)
-    each, together = np.arange(len(photos)), np.where(photos.identity != "", photos.identity, photos.image)
-    work = plan.arrange(photos, each, np.zeros((len(each), 1), np.int64), np.ones_like(each), by=together)
-    planned = Counter(zip(photos.split.tolist(), photos.source.tolist(), strict=True))
-    counts = tally(Count(SPLITS[split], "face", read[source].name, rows) for (split, source), rows in planned.items())
-    make = FaceMaker(frame, [(source.name, source.upright) for source in read], settings.quality)
+    _keep_people_whole(read)
+    each, together = np.ones(sum(map(len, read)), np.int8), (name for source in read for name in source.groups())
+    work = plan.arrange(read, each, 0 * each[:, None], by=together)
+    planned = ((source.name, np.bincount(source.split).tolist()) for source in read)
+    counts = tally(Count(SPLITS[at], "face", name, rows) for name, sizes in planned for at, rows in enumerate(sizes))
     record_bytes = {size: 5 * records.TAR + size * size // 2 for size in settings.size}  # typical of JPEG
-    skipped = [skip for source in read for skip in source.skipped]
-    return Job("faces", settings, read, work, make, counts, record_bytes, skipped, TASK_PHOTOS)
+    skipped, make = [skip for source in read for skip in source.skipped], FaceMaker(frame, settings.quality, detecting)
+    return Job("faces", settings, work, make, counts, record_bytes, skipped, TASK_PHOTOS)
 
 
 def build_faces(sources: Sources = None, *, recipe: storage.Location | None = None, **keywords: Any) -> list[Built]:

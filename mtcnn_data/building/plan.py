@@ -1,14 +1,15 @@
 """Cuts a build into tasks. They depend on the data and the settings alone, never on the workers."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from mtcnn_data.sources.columns import Photos, hashes, ranges
 from mtcnn_data.sources.photo import SPLITS, Skip
-from mtcnn_data.sources.source import Photos, Source, hashes, ranges
+from mtcnn_data.sources.source import Source, gather
 from mtcnn_data.store.dataset import Count
 
 TRAIN, VAL, TEST = range(3)
@@ -17,12 +18,20 @@ SHARD_BYTES = 120 << 20  # at most: a worker holds a shard's pixels in memory
 
 @dataclass
 class Work:
-    """Photos in the order of building, and their units: rows of numbers that a task never splits."""
+    """Photos in the order of building, and their units: rows of numbers that a task never splits.
 
-    photos: Photos
+    This is all that the parent holds of each photo, so the types are narrow.
+    """
+
+    sources: Sequence[Source]
+    rows: np.ndarray  # of the sources, end to end
+    split: np.ndarray  # each photo's
     owner: np.ndarray  # each unit's photo, rising
     units: np.ndarray
     cost: np.ndarray  # each unit's, in rows' worth of effort
+
+    def photos(self, places: np.ndarray) -> Photos:
+        return gather(self.sources, self.rows[places])
 
 
 class Task(NamedTuple):
@@ -65,7 +74,6 @@ class Job:
 
     content: Any
     settings: Any
-    sources: list[Source]
     work: Work
     make: Maker
     counts: list[Count]  # as planned
@@ -75,28 +83,27 @@ class Job:
     recipe: dict[int, dict[str, Any]] = field(default_factory=dict)  # what else each size depends on
 
 
-def hold_out(source: Source, share: float, groups: Sequence[str] | np.ndarray | None = None) -> None:
+def hold_out(source: Source, share: float, groups: Iterable[str] | None = None) -> None:
     """Gives a source without `val` one, by a hash of the identity or photo, whatever the seed."""
-    photos = source.photos
-    if not (photos.split == VAL).any():
-        groups = np.where(photos.identity != "", photos.identity, photos.image if groups is None else groups)
-        photos.split[(photos.split == TRAIN) & (hashes(groups) % np.uint64(10_000) < share * 10_000)] = VAL
+    if not (source.split == VAL).any():
+        chosen = hashes(source.groups(groups)) % np.uint64(10_000) < share * 10_000
+        source.split[chosen & (source.split == TRAIN)] = VAL
 
 
-def arrange(photos: Photos, owner: np.ndarray, units: np.ndarray, cost: np.ndarray, by: np.ndarray) -> Work:
-    """Orders the photos that have units by split, and within it by a hash, so that shards are mixed."""
-    count = np.bincount(owner, minlength=len(photos))
-    order = np.lexsort((hashes(by, seed=1), photos.split))
-    order = order[count[order] > 0]
-    rows = np.argsort(owner, kind="stable")[ranges((np.cumsum(count) - count)[order], count[order])]
-    arranged = photos.take(order, ranges(photos.first[order], photos.count[order]))
-    return Work(arranged, np.repeat(np.arange(len(order)), count[order]), units[rows], cost[rows])
+def arrange(sources: Sequence[Source], count: np.ndarray, units: np.ndarray, by: Iterable[str]) -> Work:
+    """Orders the photos by split, and within it by a hash, so that shards are mixed. Each has `count` units."""
+    split = np.concatenate([source.split for source in sources])
+    order = np.lexsort((hashes(by, seed=1), split))
+    order = order[count[order] > 0].astype(np.int32)
+    units = units[ranges((np.cumsum(count) - count)[order], count[order])]
+    owner = np.repeat(np.arange(len(order), dtype=np.int32), count[order])
+    return Work(sources, order, split[order], owner, units, np.ones_like(owner))
 
 
 def partition(work: Work, budget: int) -> dict[str, slice]:
     """Each task's units. The tasks of a split cost about the same, and about `budget` at most."""
     tasks = {}
-    edges = np.searchsorted(work.photos.split[work.owner], range(len(SPLITS) + 1))
+    edges = np.searchsorted(work.split[work.owner], range(len(SPLITS) + 1))
     for split, first, last in zip(SPLITS, edges, edges[1:], strict=False):
         if last > first:
             spent = np.cumsum(work.cost[first:last])
@@ -108,11 +115,10 @@ def partition(work: Work, budget: int) -> dict[str, slice]:
 
 
 def tasks(work: Work, units: dict[str, slice]) -> Iterator[Task]:
-    first = work.photos.first
     for name, span in units.items():
-        rows, starts = np.unique(work.owner[span], return_index=True)
-        photos = work.photos.take(rows, ranges(first[rows], work.photos.count[rows]))
-        yield Task(name, photos, np.append(starts, span.stop - span.start), work.units[span])
+        places, starts = np.unique(work.owner[span], return_index=True)
+        bounds = np.append(starts, span.stop - span.start)
+        yield Task(name, work.photos(places), bounds, work.units[span].astype(np.int64))
 
 
 def shuffler(seed: int, task: Task) -> np.random.Generator:

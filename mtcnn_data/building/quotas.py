@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mtcnn_data import geometry, limits
+from mtcnn_data import geometry
 from mtcnn_data.errors import UserError, log
 from mtcnn_data.settings import CropSettings, plain_key
-from mtcnn_data.sources.photo import Skip
-from mtcnn_data.sources.source import BOX, LANDMARKS, Source, ranges
+from mtcnn_data.sources.columns import FLAW, LANDMARKS, Photos, ranges
+from mtcnn_data.sources.photo import FLAWS, OUT_OF_RANGE, Skip
+from mtcnn_data.sources.source import Source
 
 _ROLES = {
     "complete": "every face is labelled, so it gives all kinds",
@@ -27,29 +28,24 @@ def assign_roles(sources: Sequence[Source], chosen: dict[str, str]) -> None:
     for source in sources:
         yields = has_complete and source.name.partition("-")[0] == "celeba"
         source.role = chosen.get(plain_key(source.name), "landmarks" if yields else source.role)
-        log.info(
-            "%s: %s photos; %s (role: %s).", source.name, f"{len(source.photos):,}", _ROLES[source.role], source.role
-        )
+        log.info("%s: %s photos; %s (role: %s).", source.name, f"{len(source):,}", _ROLES[source.role], source.role)
 
 
-def quotas(source: Source, settings: CropSettings) -> tuple[np.ndarray, np.ndarray, list[Skip]]:
-    """Rows of (face, count of each kind), the photo of each, and what is left out. Face -1 is none."""
-    photos = source.photos
+def quotas(photos: Photos, settings: CropSettings) -> tuple[np.ndarray, np.ndarray, list[Skip]]:
+    """Rows of (face, count of each kind), the photo of each, and what is left out. Face -1 is none.
+
+    The photos are of one source, and the rows follow their order.
+    """
     owner, index = np.repeat(np.arange(len(photos)), photos.count), ranges(0 * photos.count, photos.count)
-    sane = (np.abs(photos.faces[:, BOX]) <= limits.COORDINATE).all(axis=1)
-    photos.faces[~sane, BOX] = 0
-    marked = (np.abs(photos.faces[:, LANDMARKS]) <= limits.COORDINATE).all(axis=1)
-    photos.faces[~marked, LANDMARKS] = np.nan
-
-    sides, boxed = geometry.sides(photos.faces), source.role != "landmarks"
+    marked, flaw = np.isfinite(photos.faces[:, LANDMARKS.start]), photos.faces[:, FLAW].astype(np.int64)
+    sides, boxed = geometry.sides(photos.faces), photos.origin(0).role != "landmarks"
     reason = np.full(len(owner), "", object)
     reason[~(marked | boxed)] = "no landmarks"
     reason[sides.min(axis=1) < settings.min_face] = "face too small"
-    reason[list(source.flaws)] = list(source.flaws.values())
-    reason[sides.min(axis=1) <= 0] = "empty box"
-    reason[~sane] = "box out of range"
+    reason[flaw > 0] = np.array(FLAWS, object)[flaw[flaw > 0]]
+    reason[(sides.min(axis=1) <= 0) & (flaw != OUT_OF_RANGE)] = "empty box"
     skipped = [
-        Skip(source.name, photos.image[owner[at]], int(index[at]), reason[at], "{:g}x{:g}".format(*sides[at]))
+        photos.skip(owner[at], reason[at], "{:g}x{:g}".format(*sides[at]), index[at])
         for at in np.flatnonzero(reason != "")
     ]
 
@@ -65,9 +61,10 @@ def quotas(source: Source, settings: CropSettings) -> tuple[np.ndarray, np.ndarr
 
     empty = np.flatnonzero(photos.count == 0)
     if not boxed:
-        skipped += [Skip(source.name, image, -1, "no landmarks") for image in photos.image[empty]]
+        skipped += [photos.skip(row, "no landmarks") for row in empty.tolist()]
     background = np.tile([-1, boxed * settings.background, 0, 0, 0], (len(photos), 1))
     background[empty, 1] += boxed * settings.negatives
     units = np.concatenate([np.column_stack([index[usable], counts]), background])
-    wanted = units[:, 1:].any(axis=1)
-    return units[wanted], np.concatenate([owner[usable], np.arange(len(photos))])[wanted], skipped
+    owner, wanted = np.concatenate([owner[usable], np.arange(len(photos))]), np.flatnonzero(units[:, 1:].any(axis=1))
+    wanted = wanted[owner[wanted].argsort(kind="stable")]
+    return units[wanted], owner[wanted], skipped

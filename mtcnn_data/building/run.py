@@ -74,11 +74,7 @@ def _reasons(skipped: Iterable[Skip]) -> dict[str, int]:
     return dict(sorted(Counter(skip.reason for skip in skipped).items()))
 
 
-def _target(job: Job, size: int, root: str) -> _Target:
-    sources = [
-        {"name": s.name, "role": s.role, "photos": len(s.photos), "faces": len(s.photos.faces), "digests": s.digests()}
-        for s in job.sources
-    ]
+def _target(job: Job, sources: list[dict[str, Any]], size: int, root: str) -> _Target:
     rows = sum(count.rows for count in job.counts)
     description = Description(
         content=job.content,
@@ -102,8 +98,8 @@ def run(job: Job, options: Options) -> list[Built]:
     if not job.counts:
         why = ", ".join(f"{count:,} {reason}" for reason, count in _reasons(job.skipped).items())
         raise UserError(f"Nothing to build. Check the counts and each source's role{why and f'; left out: {why}'}.")
-    root = storage.normal(options.out).rstrip("/")
-    targets = [_target(job, size, root) for size in dict.fromkeys(job.settings.size)]
+    root, sources = storage.normal(options.out).rstrip("/"), [source.summary() for source in job.work.sources]
+    targets = [_target(job, sources, size, root) for size in dict.fromkeys(job.settings.size)]
     if options.dry_run:
         return [Built(target.stage.paths.manifest, "planned", target.stage.plan) for target in targets]
     results: dict[int, Built] = {}
@@ -174,7 +170,8 @@ def _run_tasks(job: Job, targets: Sequence[_Target], options: Options) -> None:
         for task in plan.tasks(job.work, left)
     )
     by_size = {target.stage.plan.size: target for target in targets}
-    needs = [*(source.photos.location[0] for source in job.sources), f"{targets[0].stage.paths.staging}/plan.json"]
+    needs = [source.photos(np.arange(1)).location[0] for source in job.work.sources]
+    needs.append(f"{targets[0].stage.paths.staging}/plan.json")
     total = len({name for target in targets for name in target.units})
     with progress(total, "shards", initial=total - len(left)) as bar:
         for receipts in run_tasks(_execute, calls, len(left), options.workers, options.scheduler, needs):
@@ -210,7 +207,7 @@ def _finish(job: Job, target: _Target) -> Built:
     skipped = list(dict.fromkeys(job.skipped + [skip for receipt in receipts for skip in receipt.skipped]))
     shards = [receipt.shard for receipt in receipts if receipt.shard]
     try:
-        for source in job.sources:
+        for source in job.work.sources:
             check_bad_photos(source, [s for s in skipped if s.reason == UNREADABLE and s.source == source.name])
         if not shards:
             raise UserError(f"No photo gave a crop for {stage.paths.name}. Check the labels against the photos.")
@@ -235,12 +232,14 @@ def _finish(job: Job, target: _Target) -> Built:
 
 def _listed_pairs(job: Job, dataset: Dataset, skipped: list[Skip]) -> list[tuple[str, str, bool, int]]:
     """The sources' pairs by key. Those that lost a photo join `skipped`."""
-    paired, keys, pairs = [source for source in job.sources if len(source.pairs)], dict[tuple[str, str], str](), []
+    paired = [source for source in job.work.sources if len(source.pairs)]
+    keys, pairs = dict[tuple[str, str], str](), []
     for part in dataset.parts(["source", "image", "key"]) if paired else ():
         keys |= {(source, image): key for source, image, key in zip(*part.to_pydict().values(), strict=True)}
     for source in paired:
+        images = list(source.column("image"))
         for (*rows, same, fold), names in zip(source.pairs.tolist(), source.pair_names, strict=True):
-            a, b = (keys.get((source.name, source.photos.image[row])) if row >= 0 else None for row in rows)
+            a, b = (keys.get((source.name, images[row])) if row >= 0 else None for row in rows)
             if a and b:
                 pairs.append((a, b, bool(same), fold))
             else:

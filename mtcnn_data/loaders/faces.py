@@ -13,6 +13,7 @@ from mtcnn_data.loaders.base import Loader, as_batch, through_pipe, whole_number
 from mtcnn_data.loaders.crops import planar
 from mtcnn_data.store import manifest as schemas
 from mtcnn_data.store.cache import DEFAULT_BYTES
+from mtcnn_data.store.manifest import numbers
 from mtcnn_data.store.reader import Reader, Shards
 from mtcnn_data.store.selection import select
 
@@ -48,7 +49,7 @@ class Faces:
         self.positions = selection.listed(shards).astype(np.int64)
         self.rows = self.positions if selection.rows is None else selection.rows
         table = shards.table(["offset", "length", "source", "identity"]).take(self.positions)
-        self.offsets, self.lengths = table["offset"].to_numpy(), table["length"].to_numpy()
+        self.offsets, self.lengths = numbers(table["offset"]), numbers(table["length"])
         sources, names = (table[name].combine_chunks().dictionary_encode() for name in ("source", "identity"))
         codes = names.indices.fill_null(-1).to_numpy().astype(np.int64)
         known = np.flatnonzero(codes >= 0)

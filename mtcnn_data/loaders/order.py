@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtcnn_data.sources.source import ranges
+from mtcnn_data.sources.columns import ranges
 from mtcnn_data.store.reader import Reader, Shards
 
 WINDOW = 32  # extents

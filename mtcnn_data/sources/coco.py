@@ -7,7 +7,7 @@ from typing import Any
 
 from mtcnn_data.errors import UserError
 from mtcnn_data.sources.folder import File
-from mtcnn_data.sources.photo import Face, Format, Photo, Reading, corners
+from mtcnn_data.sources.photo import CROWD, SOUND, Face, Format, Photo, Reading, corners
 from mtcnn_data.sources.text import decode
 from mtcnn_data.sources.yolo import face_classes, five_points
 
@@ -38,7 +38,7 @@ def _read_file(reading: Reading, file: File) -> Iterator[Photo]:
             values = [float(value) for value in note.get("keypoints") or []]
             triples = [values[at : at + 3] for at in range(0, len(values), 3)]
             points = five_points([triples[at] for at in order] if order and triples else triples)
-            flaw = "marked as a crowd" if note.get("iscrowd") or note.get("ignore") else ""
+            flaw = CROWD if note.get("iscrowd") or note.get("ignore") else SOUND
             faces[str(note["image_id"])].append(Face(corners(*map(float, note["bbox"])), points, flaw))
     split, beside = reading.split_of(file), reading.beside(file)
     named = file.name.rpartition(".")[0].rpartition("_")[2]  # instances_train2017.json -> train2017/

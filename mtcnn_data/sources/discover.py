@@ -8,7 +8,6 @@ from mtcnn_data.errors import UserError, log
 from mtcnn_data.sources import celeba, coco, facepoint, identities, pairs, table, wider, yolo
 from mtcnn_data.sources.folder import File, Folder
 from mtcnn_data.sources.photo import Format, Need, Photo, Reading
-from mtcnn_data.sources.text import is_photo
 
 Sources = storage.Location | Sequence[storage.Location] | None
 
@@ -67,18 +66,16 @@ def _format(file: File) -> Format | None:
     return next((format for format in FORMATS if format.claims(file)), None)
 
 
-def _candidates(folder: Folder | None) -> list[File]:
+def _candidates(folder: Folder) -> list[File]:
     """The files that may be annotations, less those that label one photo each."""
-    files = folder.files if folder else {}
-    names = sorted(name for name in files if name.lower().endswith(_SUFFIXES))
-    photos = {name.rpartition(".")[0] for name in files if is_photo(name)} if names else set()
-    return [files[name] for name in names if name.rpartition(".")[0] not in photos]
+    files = (file for file in folder.others() if file.name.lower().endswith(_SUFFIXES))
+    return [file for file in files if not folder.photo(file.name)]
 
 
 def _annotated(folder: Folder) -> list[Found]:
     files: dict[Format, list[File]] = {}
     for path in ("", *_SIDE_FOLDERS):
-        for file in _candidates(folder.folder(path)):
+        for file in _candidates(side) if (side := folder.folder(path)) else ():
             try:
                 format = _format(file)
             except UserError as error:  # it may have nothing to do with the dataset

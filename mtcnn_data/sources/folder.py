@@ -5,14 +5,21 @@ import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
+from itertools import count
 from typing import NamedTuple
 
 from mtcnn_data import limits, storage
 from mtcnn_data.errors import BadPhoto, UserError, log
+from mtcnn_data.sources.scratch import Scratch, restored, stored
 from mtcnn_data.sources.text import Sheet, is_photo
 
 _IN_ZIP = "\0"  # between an archive and its member: no path can hold it
+_HIDDEN = (".", "__MACOSX")
+_FILES = "files (folder, key, name, photo, size, in_zip, PRIMARY KEY (folder, key, name)) WITHOUT ROWID"
+_ADD = "INSERT OR {} INTO files VALUES (?, ?, ?, ?, ?, ?)"  # a real file replaces a zip's member, never the reverse
+_Row = tuple[int, bytes, bytes, int, int, bytes | None]
+_numbers = count()
 
 
 class File(NamedTuple):
@@ -48,14 +55,14 @@ def read(location: str) -> bytes:
         raise BadPhoto(f"{member} cannot be unpacked from {storage.basename(url)}: {error}") from None
 
 
-def _key(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+def _key(name: str) -> bytes:
+    return stored(unicodedata.normalize("NFC", name).casefold())
 
 
 class Folder:
     def __init__(self, url: str, above: "Folder | None" = None, real: bool = True) -> None:
-        self.url, self._above, self._real = url, above, real
-        self._files: dict[str, File] = {}
+        self.url, self._above, self._real, self._number = url, above, real, next(_numbers)
+        self._tree: Scratch = above._tree if above else Scratch(_FILES)
         self._folders: dict[str, Folder] = {}
         self._visited: dict[str, Folder | None] = {}
 
@@ -77,56 +84,68 @@ class Folder:
         return self._above or Folder(storage.parent(self.url))
 
     @cached_property
-    def files(self) -> dict[str, File]:
+    def folders(self) -> dict[str, "Folder"]:
+        """Asking for these lists the folder, files and all."""
+        zips: dict[str, int] = {}
         try:
-            sizes = storage.listing(self.url) if self._real else {}
+            self._tree.executemany(_ADD.format("REPLACE"), self._listing(zips) if self._real else ())
         except PermissionError:
             if self._above is None:
                 raise
             log.warning("No permission to read %s.", self.url)
-            sizes = {}
-        for name, size in sizes.items():
-            url = f"{self.url.rstrip('/')}/{name}"
-            if name.startswith((".", "__MACOSX")):
+        unpacked = {name for name, folder in self._folders.items() if folder._real}
+        for name, size in sorted(zips.items()):
+            try:
+                if name[:-4] not in unpacked:
+                    self._mount(self._url(name), size or storage.size(self._url(name)) or 0)
+            except zipfile.BadZipFile:
+                log.warning("%s is not a whole zip file. Passing over it.", self._url(name))
+        return dict(sorted(self._folders.items()))
+
+    def _listing(self, zips: dict[str, int]) -> Iterator[_Row]:
+        for name, size in storage.entries(self.url):
+            if name.startswith(_HIDDEN):
                 continue
             if size == storage.FOLDER:
                 self._child(name)._real = True
-            elif not name.lower().endswith(".zip"):
-                self._files[name] = File(url, url, size)
-            elif name[:-4] not in sizes:
-                try:
-                    self._mount(url, size or storage.size(url) or 0)
-                except zipfile.BadZipFile:
-                    log.warning("%s is not a whole zip file. Passing over it.", url)
-        return self._files
-
-    @cached_property
-    def folders(self) -> dict[str, "Folder"]:
-        _ = self.files
-        return dict(sorted(self._folders.items()))
-
-    def _child(self, name: str) -> "Folder":
-        if name not in self._folders:
-            self._folders[name] = Folder(f"{self.url.rstrip('/')}/{name}", self, real=False)
-        return self._folders[name]
+            elif name.lower().endswith(".zip"):
+                zips[name] = size
+            else:
+                yield self._row(name, size)
 
     def _mount(self, url: str, size: int) -> None:
         for member in _archive(url, size, os.getpid()).infolist():
             *folders, name = parts = member.filename.replace("\\", "/").lstrip("/").split("/")
-            if name and not any(part.startswith((".", "__MACOSX")) for part in parts):
-                folder = self
-                for part in folders:
-                    folder = folder._child(part)
-                location = _IN_ZIP.join((url, str(size), member.filename))
-                folder._files.setdefault(name, File(f"{folder.url}/{name}", location, member.file_size))
+            if name and not any(part.startswith(_HIDDEN) for part in parts):
+                location = stored(_IN_ZIP.join((url, str(size), member.filename)))
+                row = reduce(Folder._child, folders, self)._row(name, member.file_size, location)
+                self._tree.execute(_ADD.format("IGNORE"), row)
+
+    def _row(self, name: str, size: int, in_zip: bytes | None = None) -> _Row:
+        return self._number, _key(name), stored(name), int(is_photo(name)), size, in_zip
+
+    def _url(self, name: str) -> str:
+        return f"{self.url.rstrip('/')}/{name}"
+
+    def _child(self, name: str) -> "Folder":
+        if name not in self._folders:
+            self._folders[name] = Folder(self._url(name), self, real=False)
+        return self._folders[name]
+
+    def _files(self, condition: str, *values: bytes) -> Iterator[File]:
+        _ = self.folders
+        query = f"SELECT name, size, in_zip FROM files WHERE folder = ? AND {condition} ORDER BY key, name"
+        for name, size, in_zip in self._tree.execute(query, (self._number, *values)):
+            url = self._url(restored(name))
+            yield File(url, restored(in_zip) if in_zip else url, size)
 
     @cached_property
-    def _spellings(self) -> dict[str, str]:
-        """Loosely spelled names, where they fit one entry alone."""
-        names: dict[str, str] = {}
-        for name in (*self.files, *self.folders):
-            names[_key(name)] = "" if _key(name) in names else name
-        return names
+    def _spellings(self) -> dict[bytes, "Folder | None"]:
+        """The folders by their loosely spelled names, where those fit one alone."""
+        folders: dict[bytes, Folder | None] = {}
+        for name, folder in self.folders.items():
+            folders[_key(name)] = None if _key(name) in folders else folder
+        return folders
 
     def folder(self, path: str) -> "Folder | None":
         if path not in self._visited:
@@ -134,7 +153,7 @@ class Folder:
             if first in ("", ".", ".."):
                 step: Folder | None = self.above if first == ".." else self
             else:
-                step = self.folders.get(first) or self.folders.get(self._spellings.get(_key(first), ""))
+                step = self.folders.get(first) or self._spellings.get(_key(first))
             self._visited[path] = step.folder(rest) if step and rest else step
         return self._visited[path]
 
@@ -145,9 +164,18 @@ class Folder:
             path = self.relative(path)
         within, _, name = path.rpartition("/")
         folder = self.folder(within) if path.count("/") < 100 else None
-        if folder is None:
-            return None
-        return folder.files.get(name) or folder.files.get(folder._spellings.get(_key(name), ""))
+        return _meant(name, list(folder._files("key = ?", _key(name)))) if folder else None
+
+    def photo(self, name: str) -> File | None:
+        """The photo of this name, or else the one that differs in its suffix alone."""
+        stem = _key(name.rpartition(".")[0] + ".")
+        alike = self._files("photo AND key BETWEEN ? AND ?", stem, stem + b"~")
+        files = [file for file in alike if b"." not in _key(file.name)[len(stem) :]]
+        return _meant(name, files) or next(iter(files), None)
+
+    def others(self) -> Iterator[File]:
+        """The files here that are not photos, in order of name."""
+        return self._files("NOT photo")
 
     def relative(self, url: str) -> str:
         if url.startswith(self.url + "/"):
@@ -156,10 +184,15 @@ class Folder:
 
     def photos(self, depth: int = 32) -> Iterator[File]:
         """The photos here and below, in order of name."""
-        yield from (file for name, file in sorted(self.files.items()) if is_photo(name))
+        yield from self._files("photo")
         for folder in self.folders.values() if depth else ():
             if not (os.path.islink(folder.url) and self._lies_in(folder.url)):
                 yield from folder.photos(depth - 1)
 
     def _lies_in(self, link: str) -> bool:
         return (os.path.realpath(self.url) + "/").startswith(os.path.realpath(link).rstrip("/") + "/")
+
+
+def _meant(name: str, alike: list[File]) -> File | None:
+    """Of the files that a name fits loosely, the only one, or the one that it spells exactly."""
+    return alike[0] if len(alike) == 1 else next((file for file in alike if file.name == name), None)

@@ -11,7 +11,7 @@ from mtcnn_data.sources.text import is_photo
 def holds_people(folder: Folder) -> bool:
     """Whether the folders here hold photos themselves."""
     sample = list(islice(folder.folders.values(), 20))
-    return sum(any(map(is_photo, person.files)) for person in sample) > len(sample) / 2
+    return sum(any(person.photos(depth=0)) for person in sample) > len(sample) / 2
 
 
 def _read_folders(reading: Reading) -> Iterator[Photo]:

@@ -11,12 +11,15 @@ SPLITS = ("train", "val", "test")
 _SPLIT_WORDS = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
 Need = Literal["boxes", "people", "pairs"]
 MISSING, UNREADABLE = "missing photo", "unreadable photo"
+# Why a face gives no crops. Negatives still keep clear of it.
+FLAWS = ("", "marked invalid", "marked as a crowd", "box out of range")
+SOUND, INVALID, CROWD, OUT_OF_RANGE = range(len(FLAWS))
 
 
 class Face(NamedTuple):
     box: Sequence[float]  # x1, y1, x2, y2
     landmarks: Sequence[float] | None = None  # x, y of the eyes, the nose and the mouth corners
-    flaw: str = ""  # why it gives no crops; negatives still keep clear of it
+    flaw: int = SOUND
 
 
 class Photo(NamedTuple):

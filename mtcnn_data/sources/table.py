@@ -4,7 +4,9 @@ import io
 import json
 import math
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from mtcnn_data import storage
@@ -26,17 +28,20 @@ _COLUMNS: dict[str, Sequence[str]] = {
     "split": ("split",),
 } | {name: (column_key(name),) for name in POINT_COLUMNS}
 _ABSENT = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
+_BATCH_ROWS = 4096
 Numbers = Callable[[int, Sequence[str]], list[float]]
 Records = Iterator[tuple[int, dict[str, str]]]
 
 
-def _structured(file: File) -> list[dict[str, Any]]:
+def _structured(file: File) -> Iterator[dict[str, Any]]:
     try:
         if file.name.lower().endswith(".parquet"):
             import pyarrow.parquet as pq
 
-            return pq.ParquetFile(io.BytesIO(file.read())).read().to_pylist()
-        return [dict(json.loads(row)) for row in decode(file.read(), file.url).splitlines() if row.strip()]
+            for batch in pq.ParquetFile(io.BytesIO(file.read())).iter_batches(_BATCH_ROWS):
+                yield from batch.to_pylist()
+        else:
+            yield from (dict(json.loads(row[0])) for row in re.finditer(r"\S[^\r\n]*", decode(file.read(), file.url)))
     except (ValueError, TypeError, RecursionError) as error:
         raise UserError(f"{file.url} cannot be read: {error}. Write it again.") from None
 
@@ -47,8 +52,9 @@ def _open(file: File) -> tuple[set[str], Records, Numbers]:
         sheet = file.sheet()
         header, columns = sheet.header(_COLUMNS, ["image"])
         return set(columns), sheet.records(header, columns), sheet.numbers
-    rows = _structured(file)
-    names = list(dict.fromkeys(name for row in rows for name in row))
+    # Every row of Parquet has every column. In JSON Lines, any row may bring a new one.
+    named = islice(_structured(file), 1 if file.name.lower().endswith(".parquet") else None)
+    rows, names = _structured(file), list(dict.fromkeys(name for row in named for name in row))
     keys = {name: names[at] for name, at in find_columns(names, _COLUMNS, file.url).items()}
 
     def numbers(line: int, cells: Sequence[str]) -> list[float]:

@@ -42,17 +42,17 @@ class Sheet:
     """The rows of a text file, whatever separates its cells. Blank rows are passed over."""
 
     def __init__(self, name: str, data: bytes) -> None:
-        self.name, self.text = name, decode(data, name)
+        self.name, self._utf8 = name, decode(data, name).encode()  # StringIO would take four bytes a letter
         self.separator = max(["\t", ";", ",", "|", " "], key=self._fit)
 
     def _fit(self, separator: str) -> tuple[float, float]:
         """Spaces also part the words of names, so they must do clearly better to win."""
-        cells = [cell for _, row in islice(self._rows(separator, self.text[:20_000]), 40) for cell in row]
+        cells = [cell for _, row in islice(self._rows(separator, self._utf8[:20_000]), 40) for cell in row]
         weight = 0.75 if separator == " " else 1
         return weight * sum(is_number(cell) or is_photo(cell) for cell in cells), weight * len(cells)
 
-    def _rows(self, separator: str, text: str) -> Iterator[Row]:
-        lines = io.StringIO(text, newline=None)
+    def _rows(self, separator: str, text: bytes, strict: bool = False) -> Iterator[Row]:
+        lines = io.TextIOWrapper(io.BytesIO(text), "utf-8", errors="ignore")  # a sample may end within a letter
         if separator == " ":
             for number, line in enumerate(lines, 1):
                 words = [w.strip('"') for w in re.findall(r'"[^"]*"|\S+', line)] if '"' in line else line.split()
@@ -68,11 +68,11 @@ class Sheet:
                 if cells:
                     yield reader.line_num, cells
         except csv.Error as error:
-            if text is self.text:
+            if strict:
                 raise self.error(reader.line_num, f"{error}. Look for an unclosed quotation mark.") from None
 
     def __iter__(self) -> Iterator[Row]:
-        return self._rows(self.separator, self.text)
+        return self._rows(self.separator, self._utf8, strict=True)
 
     def head(self) -> list[Row]:
         return list(islice(self, 30))
@@ -98,7 +98,7 @@ class Sheet:
 
     @cached_property
     def _has_decimal_commas(self) -> bool:
-        if ("," if self.separator != "," else '"') not in self.text:
+        if (b"," if self.separator != "," else b'"') not in self._utf8:
             return False
         cells = (cell for _, row in self for cell in row if "," in cell)
         return any(is_number(cell) and not _GROUPED.fullmatch(cell) for cell in cells)

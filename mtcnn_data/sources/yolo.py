@@ -44,7 +44,7 @@ def holds_labels(folder: Folder) -> bool:
     return any(_labels(folder, photo) for photo in islice(photos, 200))
 
 
-def _class_names(folder: Folder) -> dict[int, str]:
+def _class_names(folder: Folder) -> dict[float, str]:
     import yaml
 
     file = next(filter(None, map(folder.file, _CLASS_FILES)), None)
@@ -80,16 +80,15 @@ def _face(row: list[float], width: int, height: int) -> Face:
 
 
 def read(reading: Reading) -> Iterator[Photo]:
-    labelled = []
+    names, place = _class_names(reading.folder), f"{reading.folder.url} (see classes.txt or data.yaml)"
+    wanted = face_classes(names, place)
     for photo in reading.folder.photos():
-        if labels := _labels(reading.folder, photo):
-            labelled.append((photo, _rows(labels)))
-        else:
+        if not (labels := _labels(reading.folder, photo)):
             reading.skipped.append(Skip(reading.name, reading.folder.relative(photo.url), -1, "no label file"))
-    names = _class_names(reading.folder)
-    used = {row[0]: "" for _, rows in labelled for row in rows}
-    wanted = face_classes(used | names, f"{reading.folder.url} (see classes.txt or data.yaml)")
-    for photo, rows in labelled:
+            continue
+        rows = _rows(labels)
+        if unnamed := {row[0]: "" for row in rows if row[0] not in names}:
+            wanted = face_classes(names := names | unnamed, place)
         size = photo_size(photo.location, upright=True) or (0, 0)
         split = reading.split_of(photo._replace(url=photo.url.rpartition("/")[0] + "/"))
         yield Photo(photo.name, photo, [_face(row, *size) for row in rows if row[0] in wanted], split)

@@ -53,10 +53,10 @@ def _texts(data: Any, lengths: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(lengths), [_bits(lengths > 0), *map(pa.py_buffer, (offsets, data))])
 
 
-def _array(column: Any, kind: pa.DataType) -> pa.Array:
+def array(column: Any, kind: pa.DataType) -> pa.Array:
     """Made from buffers, because `pa.array` imports pandas, which would double a worker's start-up."""
     if isinstance(column, Coded):
-        return _array(column.values, kind).take(_array(column.codes, pa.int32()))
+        return array(column.values, kind).take(array(column.codes, pa.int32()))
     if kind == pa.string() and getattr(column, "ndim", 1) == 2:  # rows of bytes
         return _texts(column.tobytes(), np.full(len(column), column.shape[1]))
     if kind == pa.string():
@@ -69,7 +69,7 @@ def _array(column: Any, kind: pa.DataType) -> pa.Array:
 
 
 def encode(schema: pa.Schema, columns: Mapping[str, Any]) -> bytes:
-    table = pa.Table.from_arrays([_array(columns[field.name], field.type) for field in schema], schema=schema)
+    table = pa.Table.from_arrays([array(columns[field.name], field.type) for field in schema], schema=schema)
     repeated = [field.name for field in schema if field.type == pa.string() and field.name != "key"]
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, use_dictionary=repeated, write_statistics=["split", "label"])
@@ -82,3 +82,12 @@ def encode_rows(schema: pa.Schema, rows: Sequence[Sequence[Any]]) -> bytes:
 
 def decode(data: bytes, columns: Sequence[str] | None = None) -> pa.Table:
     return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
+
+
+def numbers(column: pa.ChunkedArray) -> np.ndarray:
+    """A column of numbers without nulls. `to_numpy` would import pandas, which takes longer than most commands."""
+    return np.from_dlpack(column.combine_chunks())
+
+
+def take(table: pa.Table, rows: np.ndarray) -> pa.Table:
+    return table.take(array(rows, pa.int64()))

@@ -15,6 +15,7 @@ from mtcnn_data.errors import DamagedShard, UserError
 from mtcnn_data.store import records
 from mtcnn_data.store.cache import DEFAULT_BYTES, Cache
 from mtcnn_data.store.dataset import Dataset, dataset_of
+from mtcnn_data.store.manifest import numbers, take
 from mtcnn_data.store.records import BLOCK_ROWS
 
 EXTENT_BYTES = 4 << 20  # the unit of read-ahead, of remote requests and of sharing among ranks
@@ -77,7 +78,7 @@ class Shards:
             positions = self.starts[shards] + offsets // self.layout.length
             valid = offsets % self.layout.length == 0
         else:
-            stored = self.table(["offset"])["offset"].to_numpy() + np.repeat(bases[:-1], np.diff(self.starts))
+            stored = numbers(self.table(["offset"])["offset"]) + np.repeat(bases[:-1], np.diff(self.starts))
             positions = stored.searchsorted(bases[shards] + offsets)
             valid = stored.take(positions, mode="clip") == bases[shards] + offsets
         if not (valid & (offsets >= 0) & (offsets < np.diff(bases)[shards])).all():
@@ -90,8 +91,8 @@ class Shards:
         order = indices.argsort(kind="stable")
         for group in np.split(order, np.flatnonzero(np.diff(indices[order])) + 1):
             dataset, shard = self.listed[index := indices[group[0]]]
-            parts.append(dataset.part(shard, columns).take(positions[group] - self.starts[index]))
-        return pa.concat_tables(parts).take(order.argsort())
+            parts.append(take(dataset.part(shard, columns), positions[group] - self.starts[index]))
+        return take(pa.concat_tables(parts), order.argsort())
 
     def table(self, columns: Sequence[str]) -> pa.Table:
         return pa.concat_tables(dataset.table(columns) for dataset in self.datasets)

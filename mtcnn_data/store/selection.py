@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 from mtcnn_data import storage
 from mtcnn_data.errors import UserError
 from mtcnn_data.sources.photo import SPLITS
+from mtcnn_data.store.manifest import numbers
 from mtcnn_data.store.reader import Shards, is_frame
 
 
@@ -49,7 +50,7 @@ def select(shards: Shards, source: Any, split: str | None, where: Any, labels: b
         def passing(index: int) -> tuple[np.ndarray, np.ndarray]:
             part = shards.listed[index][0].part(shards.listed[index][1], named or ["offset"])
             rows = np.arange(len(part)) if where is None else _matching(part, where)
-            return (shards.starts[index] + rows).astype(narrow), _numbers(part["label"])[rows] if labels else rows[:0]
+            return (shards.starts[index] + rows).astype(narrow), numbers(part["label"])[rows] if labels else rows[:0]
 
         positions, kinds = map(np.concatenate, zip(*storage.each(passing, used), strict=True))
         selection = Selection(used, positions, None, kinds if labels else None)
@@ -65,8 +66,3 @@ def select(shards: Shards, source: Any, split: str | None, where: Any, labels: b
         narrowed = " that pass the filter" if where is not None or is_frame(source) else ""
         raise UserError(f"There are no rows in split={split!r}{narrowed}. The manifest's splits are: {held}.")
     return selection
-
-
-def _numbers(labels: pa.ChunkedArray) -> np.ndarray:
-    """Without `to_numpy`, which imports pandas."""
-    return np.from_dlpack(labels.combine_chunks())

@@ -66,7 +66,8 @@ def _rows(shards: Shards, positions: np.ndarray) -> Iterator[tuple[Any, ...]]:
 def _folders(rows: Iterator[tuple[Any, ...]], out: _Folder) -> None:
     """Both lists of a kind have a line for each picture. Landmark crops, having no box, get their own folder."""
     for kind, _, _ in list(_LISTS.values())[:LANDMARK]:
-        out.line(f"{kind}.txt"), out.line(f"{kind}_landmark.txt")  # type: ignore[func-returns-value]
+        out.line(f"{kind}.txt")
+        out.line(f"{kind}_landmark.txt")
     for pixels, label, *values in rows:
         kind, values = _LISTS[label][0], [0.0 if value != value else value for value in values]
         name = out.picture(kind, pixels)

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from mtcnn_data import storage
 from mtcnn_data.errors import UserError
+from mtcnn_data.store.manifest import numbers
 from mtcnn_data.store.reader import Reader, Shards
 from mtcnn_data.store.records import TARGETS
 
@@ -28,7 +29,7 @@ def rows_at(shards: Shards, positions: np.ndarray, columns: Sequence[str] | None
     table = shards.rows(positions, columns) if columns is None or columns else pa.table({})
     with Reader(shards) as reader:
         if not shards.crops:
-            return table, reader.faces(positions, table["offset"].to_numpy(), table["length"].to_numpy())
+            return table, reader.faces(positions, numbers(table["offset"]), numbers(table["length"]))
         count = len(positions)
         pixels = np.empty((count, shards.size, shards.size, 3), np.uint8)
         reader.crops(

@@ -14,6 +14,7 @@ from mtcnn_data.console import readable
 from mtcnn_data.errors import UserError
 from mtcnn_data.store import manifest
 from mtcnn_data.store.dataset import Dataset
+from mtcnn_data.store.manifest import numbers
 from mtcnn_data.store.reader import Shards
 from mtcnn_data.views import drawing
 from mtcnn_data.views.preview import contact_sheet
@@ -47,7 +48,7 @@ def _crop_charts(dataset: Dataset) -> dict[str, Any]:
     step = -(-dataset.description.rows // _CHARTED_ROWS)
     names = ["label", "iou", "crop_x1", "crop_x2", *manifest.TARGET_COLUMNS]
     table = pa.concat_tables(part.take(np.arange(0, len(part), step)) for part in dataset.parts(names))
-    label, iou, left, right, *values = (table[name].to_numpy() for name in names)
+    label, iou, left, right, *values = (numbers(table[name]) for name in names)
     boxed, marked = np.isfinite(values[0]), np.isfinite(values[-1])
 
     def by_kind(column: np.ndarray, rows: Any = True) -> dict[str, tuple[np.ndarray, str]]:
@@ -75,7 +76,7 @@ def _face_charts(dataset: Dataset) -> dict[str, Any]:
         .group_by(["source", "identity"])
         .aggregate([([], "count_all")])
     )
-    photos = {"people": (people["count_all"].to_numpy(), _KIND_COLOURS[-1])}
+    photos = {"people": (numbers(people["count_all"]), _KIND_COLOURS[-1])}
     return {"charts": list(_histogram("Photos of each person", photos)), "charted": dataset.description.rows}
 
 

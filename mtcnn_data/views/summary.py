@@ -9,6 +9,7 @@ import msgspec
 from mtcnn_data import storage
 from mtcnn_data.console import columns, emit, readable, short
 from mtcnn_data.geometry import KINDS
+from mtcnn_data.settings import NETS
 from mtcnn_data.sources.photo import SPLITS
 from mtcnn_data.store.dataset import Description
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from mtcnn_data.building.run import Built
 
 _STATUS = {"built": "Built", "unchanged": "Already built:", "mended": "Mended", "planned": "Would build"}
-_NETS = {12: "pnet", 24: "rnet", 48: "onet"}
 
 
 def count_rows(description: Description) -> list[list[Any]]:
@@ -56,7 +56,7 @@ def emit_built(results: Sequence["Built"], as_json: bool) -> None:
         needed = sum(built.description.bytes for built in results)
         texts.append(f"It needs {readable(needed)}, and {'only ' * (needed > free)}{readable(free)} are free.")
     elif status != "planned":
-        net = _NETS.get(description.size) if description.content == "crops" else "facenet"
+        net = NETS.get(description.size) if description.content == "crops" else "facenet"
         steps = ["mtcnn-data preview", *([f"mtcnn-models train {net}"] if net else [])]
         texts.append("Next:\n" + "\n".join(f"  {step} {shlex.quote(short(manifest))}" for step in steps))
     listed = [as_dict(built.manifest, built.description) | {"status": built.status} for built in results]

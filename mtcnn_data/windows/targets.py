@@ -4,7 +4,7 @@ import numpy as np
 
 from mtcnn_data import geometry
 from mtcnn_data.geometry import ANGLE, KIND, NEGATIVE, PART, POSITIVE
-from mtcnn_data.sources.source import BOX, LANDMARKS
+from mtcnn_data.sources.columns import BOX, LANDMARKS
 
 
 def targets(windows: np.ndarray, faces: np.ndarray, face_rows: np.ndarray) -> np.ndarray:

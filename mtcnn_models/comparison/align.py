@@ -1,6 +1,6 @@
 """Framing faces by the detector's landmarks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,13 +8,13 @@ import cv2
 import numpy as np
 
 from mtcnn_data import geometry, storage
-from mtcnn_data.building.faces import face_job
+from mtcnn_data.building.faces import Frame, Shot, face_job
 from mtcnn_data.building.run import Built, Options, run
 from mtcnn_data.crops.align import cut_face, trim
 from mtcnn_data.crops.picture import Picture
 from mtcnn_data.settings import FaceSettings, Recipe
 from mtcnn_data.sources.discover import Sources
-from mtcnn_models.detection.detector import Detector
+from mtcnn_models.detection.detector import Detector, groups
 
 _SPECKLED = 12.0  # grey levels of pixel noise
 _BLUR, _MOST_BLUR = 1 / 60, 4.0  # its deviation: of the short side, and in pixels
@@ -77,9 +77,10 @@ def locate(detector: Detector, pictures: Sequence[Picture]) -> list[Located]:
 class _Framer:
     detector: Detector
 
-    def __call__(self, picture: Picture, faces: np.ndarray, sizes: Sequence[int]) -> tuple[list[np.ndarray], bool]:
-        located = locate(self.detector, [picture.decode_whole()])[0]
-        return [located.face(size) for size in sizes], located.landmarks is not None
+    def __call__(self, shots: Iterator[Shot]) -> Iterator[Frame]:
+        for group in groups(shots, lambda shot: shot.picture):
+            for shot, located in zip(group, locate(self.detector, [shot.picture for shot in group]), strict=True):
+                yield Frame(shot.row, located.picture, None, located.landmarks)
 
 
 def align(
@@ -93,6 +94,6 @@ def align(
     """`mtcnn-models align` from Python: `build_faces`, with the detector's landmarks."""
     options, file = Options.take(keywords), Recipe(recipe)
     settings, detector = (file.settings(FaceSettings, file.table("faces"), keywords), Detector(weights, device=device))
-    job = face_job(sources, settings, _Framer(detector), loose=True)
+    job = face_job(sources, settings, _Framer(detector), detecting=True)
     job.recipe = {size: {"weights": [net.digest() for net in detector.stages.nets]} for size in settings.size}
     return run(job, options)

@@ -1,7 +1,7 @@
 """Comparing the faces in photos."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from mtcnn_data import storage
 from mtcnn_data.console import progress
+from mtcnn_data.crops.picture import Picture
 from mtcnn_data.errors import UserError
 from mtcnn_models.comparison.align import locate
 from mtcnn_models.comparison.scores import probability
@@ -72,15 +73,15 @@ class Comparer:
                 photos.append(photo)
         if not photos:
             return []
-        embedded, rows = self.embed(photos), np.reshape(sides, (-1, 2))
+        embedded, rows = self.embed(map(as_picture, photos), len(photos)), np.reshape(sides, (-1, 2))
         scores, found = self.fuse(self.scores(embedded, rows)).tolist(), embedded.found[rows].tolist()
         return [Match(score, score >= THRESHOLD, (a, b)) for score, (a, b) in zip(scores, found, strict=True)]
 
     @torch.inference_mode()
-    def embed(self, photos: Sequence[Any], open: Callable[[Any], Any] = as_picture) -> Embedded:
+    def embed(self, pictures: Iterable[Picture], count: int) -> Embedded:
         vectors, found = {name: list[Tensor]() for name in self.nets}, []
-        with progress(len(photos) * (len(photos) > 2), "photos") as bar:
-            for group in groups(map(open, photos)):
+        with progress(count * (count > 2), "photos") as bar:
+            for group in groups(pictures):
                 located = locate(self.detector, group)
                 found += [place.landmarks is not None for place in located]
                 for name, net in self.nets.items():

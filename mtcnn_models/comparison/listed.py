@@ -1,5 +1,6 @@
 """Scores the pairs that a SOURCE lists."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,17 +30,18 @@ def score_listed(comparer: Comparer, sources: Sources) -> Listed:
         named = ", ".join(source.url for source in paired) or "none"
         raise UserError(f"Name one list of pairs, such as LFW's pairs.txt or a CSV of a,b,label. Found: {named}.")
     source, bad = paired[0], dict[int, Skip]()
-    photos = source.photos
+    photos = source.photos()
 
-    def open_photo(row: int) -> Picture:
-        try:
-            return Picture(Picture.fetch(photos.location[row]), source.upright).decode_whole()
-        except BadPhoto as error:
-            bad[row] = Skip(source.name, photos.image[row], -1, UNREADABLE, str(error))
-            check_bad_photos(source, list(bad.values()))
-            return Picture(np.zeros((1, 1), np.uint8))  # keeps the rows in step; its pairs are dropped
+    def pictures() -> Iterator[Picture]:
+        for row, open_picture in enumerate(photos.pictures()):
+            try:
+                yield open_picture().decode_whole()
+            except BadPhoto as error:
+                bad[row] = photos.skip(row, UNREADABLE, error)
+                check_bad_photos(source, list(bad.values()))
+                yield Picture(np.zeros((1, 1), np.uint8))  # keeps the rows in step; its pairs are dropped
 
-    embedded = comparer.embed(range(len(photos)), open_photo)
+    embedded = comparer.embed(pictures(), len(photos))
     whole = ~np.isin(source.pairs[:, :2], [-1, *bad]).any(axis=1)
     for at in np.flatnonzero(~whole):
         log.warning("Left out the pair %s, %s: a photo is missing or unreadable.", *source.pair_names[at])

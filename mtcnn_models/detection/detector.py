@@ -1,8 +1,8 @@
 """Finding faces in photos."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from mtcnn_models.nets.mtcnn import CASCADE
 from mtcnn_models.nets.weights import pick_device
 from mtcnn_models.settings import DetectSettings
 
+T = TypeVar("T")
 _GROUP_PIXELS, _GROUP_PHOTOS = 4_000_000, 32
 
 
@@ -32,12 +33,12 @@ def as_picture(photo: Any) -> Picture:
         raise BadPhoto(f"{photo} cannot be read: {error}.") from None
 
 
-def groups(pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
-    """Photos of any sizes, as many at a time as make good batches in little memory."""
+def groups(items: Iterable[T], picture: Callable[[T], Any] = lambda item: item) -> Iterator[list[T]]:
+    """Photos of any sizes, or things that hold them, as many at a time as make good batches in little memory."""
     group, pixels = [], 0
-    for picture in pictures:
-        group.append(picture)
-        pixels += picture.width * picture.height
+    for item in items:
+        group.append(item)
+        pixels += picture(item).width * picture(item).height
         if pixels >= _GROUP_PIXELS or len(group) == _GROUP_PHOTOS:
             yield group
             group, pixels = [], 0

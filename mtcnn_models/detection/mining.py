@@ -14,15 +14,16 @@ from mtcnn_data.building.run import Built, Options, run
 from mtcnn_data.crops.picture import Picture
 from mtcnn_data.errors import BadPhoto, UserError
 from mtcnn_data.geometry import ANGLE, FACE, FLIPPED, IOU, KIND, LANDMARK, NEGATIVE, PART, POSITIVE
-from mtcnn_data.settings import Recipe
+from mtcnn_data.settings import NETS, Recipe
+from mtcnn_data.sources.columns import LANDMARKS, ranges
 from mtcnn_data.sources.discover import Sources
-from mtcnn_data.sources.source import LANDMARKS, ranges
 from mtcnn_data.windows.overlap import match
 from mtcnn_data.windows.sample import MARGIN
+from mtcnn_models.detection.pyramid import Hits, Placed
 from mtcnn_models.detection.stages import Stages, regressed, thinned, windows_of
 from mtcnn_models.nets.mtcnn import CASCADE, Net
 from mtcnn_models.nets.weights import pick_device
-from mtcnn_models.settings import NETS, MineSettings, Scoring
+from mtcnn_models.settings import MineSettings, Scoring
 
 _COPIES = 4  # jittered copies of each proposal on a face, for faces that have too few
 _PROBED_PHOTOS = 12
@@ -43,7 +44,7 @@ class Miner:
         return Stages(self.nets, raw, pick_device(self.device))
 
     def __call__(self, scene: Scene, sizes: Sequence[int]) -> list[np.ndarray]:
-        proposals = self.proposals(scene.picture, self._smallest(scene), max(sizes))
+        proposals = self.proposals(*self._scan(scene.picture, self._smallest(scene)), max(sizes))
         return [self._choose(scene, *proposals[size], np.random.default_rng([scene.seed, size])) for size in sizes]
 
     def _smallest(self, scene: Scene) -> float:
@@ -52,10 +53,13 @@ class Miner:
             return self.settings.smallest
         return max(self.settings.smallest, 0.6 * geometry.sides(scene.faces[scene.quotas[:, 0]]).min())
 
-    def proposals(self, picture: Picture, smallest: float, last: int) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-        """The windows and scores that reach the net of each size, up to `last`."""
+    def _scan(self, picture: Picture, smallest: float) -> tuple[Sequence[Placed], Hits]:
         pictures = self.stages.place([picture.decode_whole()])
-        hits = thinned(self.stages.scan(pictures, [smallest], self.settings.factor)[0])
+        return pictures, self.stages.scan(pictures, [smallest], self.settings.factor)[0]
+
+    def proposals(self, pictures: Sequence[Placed], hits: Hits, last: int) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        """The windows and scores that reach the net of each size, up to `last`."""
+        hits = thinned(hits)
         found = {24: regressed(hits)}
         if last == 48:
             found[48] = self.stages.refine(1, pictures, [found[24]])[0]
@@ -113,17 +117,16 @@ class Miner:
 
     def probe(self, job: Job) -> None:
         """Tries a few photos first, so that a broken net is named at once."""
-        photos, stages = job.work.photos, self.stages
+        photos = job.work.photos(np.unique(np.linspace(0, len(job.work.rows) - 1, _PROBED_PHOTOS).astype(int)))
         accepted = cells = 0
         reached = dict.fromkeys(self.settings.size, 0)
-        for at in np.unique(np.linspace(0, len(photos) - 1, _PROBED_PHOTOS).astype(int)):
+        for open_picture in photos.pictures():
             try:
-                picture = Picture(Picture.fetch(photos.location[at]), job.sources[photos.source[at]].upright)
-                smallest = max(self.settings.smallest, max(picture.width, picture.height) / 40)
-                found = self.proposals(picture, smallest, max(reached))
+                picture = open_picture()
+                placed, hits = self._scan(picture, max(self.settings.smallest, max(picture.width, picture.height) / 40))
             except BadPhoto:
                 continue
-            hits = stages.scan([picture], [smallest], self.settings.factor)[0]
+            found = self.proposals(placed, hits, max(reached))
             accepted, cells = accepted + len(hits.scores), cells + hits.cells
             reached = {size: count + len(found[size][1]) for size, count in reached.items()}
         cure = "Train it longer, on crops that include negatives and positives, or change [mine] thresholds."
@@ -148,7 +151,7 @@ def mine_with(
     last = np.flatnonzero(np.diff(work.owner, append=-1))
     work.cost[:] = 0
     work.cost[last] = np.diff(spent[last], prepend=0)
-    if not options.dry_run:
+    if job.counts and not options.dry_run:
         Miner(nets, settings, device).probe(job)
     return run(job, options)
 

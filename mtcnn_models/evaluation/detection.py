@@ -1,23 +1,24 @@
 """Average precision by WIDER FACE's protocol, recall after each stage, and landmark error."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mtcnn_data import geometry
-from mtcnn_data.building.plan import hold_out
+from mtcnn_data.building.plan import TEST, hold_out
 from mtcnn_data.console import progress
 from mtcnn_data.crops.picture import Picture
 from mtcnn_data.errors import BadPhoto, UserError
-from mtcnn_data.settings import Common
+from mtcnn_data.settings import NETS, Common
+from mtcnn_data.sources.columns import BOX, FLAW, LANDMARKS
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.folder import Folder
-from mtcnn_data.sources.photo import SPLITS
-from mtcnn_data.sources.source import BOX, LANDMARKS, Source, read_sources
+from mtcnn_data.sources.photo import SOUND, SPLITS
+from mtcnn_data.sources.source import Source, read_sources
 from mtcnn_data.windows.overlap import match
-from mtcnn_models.detection.detector import Detector
+from mtcnn_models.detection.detector import Detector, groups
 from mtcnn_models.detection.stages import Faces
 
 LEVELS = {"easy": 50, "medium": 30, "hard": 10}  # face heights, for photos that the official lists lack
@@ -30,29 +31,31 @@ _INCLUSIVE = np.array([0.0, 0, 1, 1])  # the official scorer counts both end pix
 class Seen(NamedTuple):
     image: str
     faces: np.ndarray  # labelled
-    usable: np.ndarray
-    stages: list[Faces]
+    stages: Sequence[Faces]
 
 
 def scoring_set(source: Source, split: str | None) -> tuple[str, np.ndarray]:
     """The photos to score: the test split, or without one those that a default build holds out."""
     hold_out(source, Common.val_share)
-    split = split or ("test" if (source.photos.split == SPLITS.index("test")).any() else "val")
-    return split, np.flatnonzero(source.photos.split == SPLITS.index(split))
+    split = split or ("test" if (source.split == TEST).any() else "val")
+    return split, np.flatnonzero(source.split == SPLITS.index(split))
 
 
-def look(detector: Detector, source: Source, rows: np.ndarray) -> Iterator[Seen]:
-    photos, first = source.photos, source.photos.first
-    with progress(len(rows), "photos") as bar:
-        for row in rows:
+def look(detector: Detector, source: Source, rows: np.ndarray) -> list[Seen]:
+    photos, found = source.photos(rows), list[tuple[Faces, ...]]()
+
+    def pictures() -> Iterator[Picture]:
+        for image, open_picture in zip(photos.image, photos.pictures(), strict=True):
             try:
-                picture = Picture(Picture.fetch(photos.location[row]), source.upright).decode_whole()
+                yield open_picture().decode_whole()
             except BadPhoto as error:
-                raise UserError(f"{source.url}/{photos.image[row]} cannot be read: {error}. Replace it.") from None
-            faces = range(first[row], first[row] + photos.count[row])
-            usable = np.array([face not in source.flaws for face in faces], bool)
-            yield Seen(photos.image[row], photos.faces[faces], usable, [s[0] for s in detector.by_stage([picture])])
-            bar.update()
+                raise UserError(f"{source.url}/{image} cannot be read: {error}. Replace it.") from None
+
+    with progress(len(rows), "photos") as bar:
+        for group in groups(pictures()):
+            found += zip(*detector.by_stage(group), strict=True)
+            bar.update(len(group))
+    return [Seen(*parts) for parts in zip(photos.image, photos.each_faces(), found, strict=True)]
 
 
 def official_lists(source: Source) -> dict[str, tuple[np.ndarray, dict[str, np.ndarray]]]:
@@ -76,7 +79,7 @@ def official_lists(source: Source) -> dict[str, tuple[np.ndarray, dict[str, np.n
 
 def precision_recall(photos: list[tuple[Faces, np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
     """From each photo's detections, labelled boxes and which of those count. The others are ignored."""
-    scores, proposed, recalled = [], [], []
+    judged = []
     for found, boxes, counts in photos:
         best, iou = match(found.boxes + _INCLUSIVE, boxes + _INCLUSIVE)
         hit = np.flatnonzero(iou >= _MATCH_IOU)
@@ -84,12 +87,12 @@ def precision_recall(photos: list[tuple[Faces, np.ndarray, np.ndarray]]) -> tupl
         proposal[hit] = counts[best[hit]]
         firsts = hit[np.unique(best[hit], return_index=True)[1]]
         first[firsts] = counts[best[firsts]]
-        scores.append(found.scores), proposed.append(proposal), recalled.append(first)  # type: ignore[func-returns-value]
-    score = np.concatenate(scores).astype(np.float64)
+        judged.append(np.stack([found.scores, first, proposal]))
+    score, recalled, proposed = np.concatenate(judged, axis=1)
     if len(score):
         score = (score - score.min()) / np.ptp(score) if np.ptp(score) else np.ones_like(score)
     bins = np.ceil((1 - score) * _THRESHOLDS - 1).clip(0).astype(int)
-    hits, tries = (np.bincount(bins, np.concatenate(c), _THRESHOLDS).cumsum() for c in (recalled, proposed))
+    hits, tries = (np.bincount(bins, weights, _THRESHOLDS).cumsum() for weights in (recalled, proposed))
     return hits / np.maximum(tries, 1), hits / max(sum(counts.sum() for *_, counts in photos), 1)
 
 
@@ -99,7 +102,7 @@ def average_precision(precision: np.ndarray, recall: np.ndarray) -> float:
 
 def score_boxes(source: Source, seen: list[Seen]) -> tuple[dict[str, Any], dict[str, tuple[Any, Any]]]:
     """The scores, and a precision-recall curve for each level."""
-    lists, names = (official_lists(source), [photo.image.rpartition("/")[2].rpartition(".")[0] for photo in seen])
+    lists, names = official_lists(source), [photo.image.rpartition("/")[2].rpartition(".")[0] for photo in seen]
     official = all(name in lists for name in names)
     truth = [
         lists[name] if official else (photo.faces[:, BOX], _by_height(photo))
@@ -112,7 +115,7 @@ def score_boxes(source: Source, seen: list[Seen]) -> tuple[dict[str, Any], dict[
         precision, recall = precision_recall(rows)
         total = int(sum(counts.sum() for *_, counts in rows))
         result[level] = {"ap": average_precision(precision, recall), "faces": total}
-        for stage, net in enumerate(("pnet", "rnet", "onet")):
+        for stage, net in enumerate(NETS.values()):
             ious = [
                 match(b[c] + _INCLUSIVE, p.stages[stage].boxes + _INCLUSIVE)[1]
                 for p, (_, b, c) in zip(seen, rows, strict=True)
@@ -126,7 +129,8 @@ def score_boxes(source: Source, seen: list[Seen]) -> tuple[dict[str, Any], dict[
 
 
 def _by_height(photo: Seen) -> dict[str, np.ndarray]:
-    return {level: photo.usable & (geometry.sides(photo.faces)[:, 1] >= least) for level, least in LEVELS.items()}
+    usable, heights = photo.faces[:, FLAW] == SOUND, geometry.sides(photo.faces)[:, 1]
+    return {level: usable & (heights >= least) for level, least in LEVELS.items()}
 
 
 def score_landmarks(seen: list[Seen]) -> dict[str, Any]:
@@ -151,14 +155,18 @@ def score_landmarks(seen: list[Seen]) -> dict[str, Any]:
     }
 
 
+def _has_landmarks(source: Source) -> bool:
+    return any(np.isfinite(photos.faces[:, LANDMARKS]).any() for photos in source.batches())
+
+
 def look_at(detector: Detector, sources: Sources, split: str | None, landmarks: bool) -> tuple[Source, list[Seen]]:
     """Runs the detector on the source that suits best: fully labelled for boxes, FacePoint for landmarks."""
     read = read_sources(sources, "boxes")
     if landmarks:
-        source = max(read, key=lambda s: (np.isfinite(s.photos.faces[:, LANDMARKS]).any(), s.role == "landmarks"))
+        source = max(read, key=lambda s: (_has_landmarks(s), s.role == "landmarks"))
     else:
         source = min(read, key=lambda s: ("complete", "partial", "landmarks").index(s.role))
     split, rows = scoring_set(source, split)
     if not len(rows):
         raise UserError(f"{source.url} has no photos in its {split} split. Choose another with --split.")
-    return source, list(look(detector, source, rows))
+    return source, look(detector, source, rows)

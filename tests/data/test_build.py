@@ -12,10 +12,11 @@ import sys
 import pandas as pd
 import psutil
 import pytest
-from support import BIN, cli, flip_byte, own_dataset, rows_of, run, tree, wait_for, write
+from support import BIN, cli, flip_byte, own_dataset, photo, rows_of, run, tree, wait_for, write
 
 from mtcnn_data import CropLoader, UserError, build, build_faces, storage
 from mtcnn_data.building.lock import locked
+from mtcnn_data.sources import scratch, source
 from mtcnn_data.store.dataset import Paths
 
 MANY = ["--size", 12, "--negatives", 900]
@@ -38,6 +39,18 @@ def test_bytes_depend_on_neither_workers_nor_other_sizes_nor_place(demo, out, tm
     assert {k: v for k, v in tree("other").items() if "crops-12" in k} == {
         k: v for k, v in tree(out).items() if "crops-12" in k
     }
+
+
+def test_bytes_do_not_depend_on_what_the_parent_holds_at_once(demo, out, monkeypatch):
+    monkeypatch.setattr(source, "_BATCH", 7)
+    monkeypatch.setattr(scratch, "_CACHE_KB", 1)
+    build(demo, size=12, workers=1, negatives=80)
+    assert tree(".") == {name: digest for name, digest in tree(out).items() if "crops-12" in name}
+
+
+def test_a_full_temporary_folder_is_named(demo, monkeypatch):
+    monkeypatch.setattr(scratch, "_CACHE_KB", "1; PRAGMA max_page_count = 5")
+    assert "disk is full. Set TMPDIR" in cli("data build --size 12", demo, status=1).stderr
 
 
 def test_the_seed_moves_windows_but_not_splits(demo):
@@ -220,6 +233,15 @@ def test_faces_keep_people_and_pairs_whole(demo, faces, out):
     )
     build_faces(demo, size=32, out="again", workers=2)
     assert tree("again") == {name: digest for name, digest in tree(out).items() if "faces-32" in name}
+
+
+def test_a_person_in_two_splits_goes_to_the_last_and_wild_labels_are_ignored(tmp_path):
+    rows = ["Al,train,1e300", "Al,test,90", "7,train,90", "7,val,90", ",train,90", ",test,90"]
+    for at in range(len(rows)):
+        photo(tmp_path / f"{at}.jpg")
+    text = "".join(f"{at}.jpg,10,10,90,{row}\n" for at, row in enumerate(rows))
+    built = build_faces(write(tmp_path / "mine.csv", f"image,x1,y1,x2,identity,split,y2\n{text}"), size=16)
+    assert rows_of(built).sort_values("image")["split"].tolist() == ["test", "test", "val", "val", "train", "test"]
 
 
 def test_real_contest_bars_are_trimmed(real):

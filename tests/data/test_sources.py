@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 import tempfile
 import zipfile
 from pathlib import Path
@@ -9,9 +10,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import POINTS, labels, photo, texture, write
+from support import POINTS, labels, photo, rows_of, texture, write
 
-from mtcnn_data import UserError, limits
+from mtcnn_data import UserError, build_faces, limits
+from mtcnn_data.sources.folder import Folder
 from mtcnn_data.sources.source import read_sources
 
 BOX = [[361, 98, 624, 437]]
@@ -43,16 +45,16 @@ def test_facepoint_rows_are_left_right_top_bottom(tmp_path):
     photo(tmp_path / "lfw_5590/Some One_0001.jpg")
     write(tmp_path / "testImageList.txt", f"lfw_5590\\Some One_0001.jpg 84 161 92 169 {' '.join(map(str, MARKS))}\r\n")
     (source,) = read_sources(tmp_path, "boxes")
-    assert source.photos.faces.tolist() == [[84, 92, 161, 169, *MARKS]]
-    assert (source.role, source.photos.split[0], source.photos.identity[0]) == ("landmarks", 2, "Some One")
+    assert source.photos().faces[:, :14].tolist() == [[84, 92, 161, 169, *MARKS]]
+    assert (source.role, source.photos().split[0], source.photos().identity[0]) == ("landmarks", 2, "Some One")
 
 
 def test_celeba_lists_join_by_name_and_a_wrong_count_warns_once(tmp_path, caplog):
     boxes = "202599\nimage_id x_1 y_1 width height\n1.jpg 361 98 263 339\n2.jpg 1 2 30 40\n"
     celeba(tmp_path, list_bbox_celeba=boxes, list_eval_partition="2.jpg 2\n1.jpg 0\n")
     (source,) = read_sources(tmp_path, "boxes")
-    assert source.photos.faces[:, :4].tolist() == [*BOX, [1, 2, 31, 42]]
-    assert source.photos.split.tolist() == [0, 2]
+    assert source.photos().faces[:, :4].tolist() == [*BOX, [1, 2, 31, 42]]
+    assert source.photos().split.tolist() == [0, 2]
     assert len(caplog.records) == 1 and "202599" in caplog.text
 
 
@@ -63,8 +65,8 @@ def test_wild_boxes_are_never_used_on_aligned_photos(tmp_path, folder):
         labels(tmp_path)
     write(tmp_path / "list_landmarks_align_celeba.txt", f"1.jpg {' '.join(map(str, MARKS))}\n")
     (source,) = read_sources(tmp_path, "boxes")
-    assert source.role == "landmarks" and source.photos.faces[0, 4:].tolist() == MARKS
-    assert source.photos.faces[0, 2] < 178
+    assert source.role == "landmarks" and source.photos().faces[0, 4:14].tolist() == MARKS
+    assert source.photos().faces[0, 2] < 178
 
 
 def test_plain_lfw_points_to_the_other_commands(demo):
@@ -100,8 +102,8 @@ def test_retinaface_gives_landmarks_where_it_has_them(tmp_path):
     text = f"# 0--Parade/a.jpg\n30 30 50 60 {triples} 0.9\n90 30 20 20 {'-1.0 ' * 15}0.3\n"
     wider(tmp_path, text, "train/label.txt")
     (source,) = read_sources(tmp_path, "boxes")
-    assert source.photos.faces[0].tolist() == [30, 30, 80, 90, *MARKS]
-    assert source.role == "complete" and np.isnan(source.photos.faces[1, 4:]).all()
+    assert source.photos().faces[0, :14].tolist() == [30, 30, 80, 90, *MARKS]
+    assert source.role == "complete" and np.isnan(source.photos().faces[1, 4:14]).all()
 
 
 def test_zips_read_as_if_unpacked(tmp_path):
@@ -128,7 +130,7 @@ def test_coco_keypoints_are_put_in_the_pictures_order(tmp_path):
     }
     path = write(tmp_path / "annotations/faces_val.json", json.dumps(document))
     (source,) = read_sources(tmp_path, "boxes")
-    assert source.photos.faces.tolist() == [[30, 30, 80, 90, *MARKS]] and source.photos.split[0] == 1
+    assert source.photos().faces[:, :14].tolist() == [[30, 30, 80, 90, *MARKS]] and source.photos().split[0] == 1
     write(path, json.dumps(document | {"images": [{"id": 7}]}))
     with pytest.raises(UserError, match="'file_name' is missing"):
         labels(tmp_path)
@@ -153,7 +155,7 @@ def test_own_tables(tmp_path, suffix):
         suffix, lambda p: frame.to_json(p, orient="records", lines=True)
     )(path)
     (source,) = read_sources(path, "boxes")
-    assert (source.name, source.role, source.photos.identity[0]) == ("mine", "partial", "Zoë")
+    assert (source.name, source.role, source.photos().identity[0]) == ("mine", "partial", "Zoë")
     assert labels(tmp_path) == {"a.jpg": BOX}
 
 
@@ -205,8 +207,37 @@ def test_a_bad_row_is_named(tmp_path, row, message):
 def test_tabs_keep_names_with_spaces_and_stray_files_do_no_harm(tmp_path):
     photo(tmp_path / "a 1.jpg")
     write(tmp_path / "mine.tsv", "image\tx1\ty1\tx2\ty2\tidentity\na 1.jpg\t361\t98\t624\t437\tPerson\xa012\n")
-    write(tmp_path / "empty.txt", ""), write(tmp_path / "other.parquet", "?")
-    assert labels(tmp_path) == {"a 1.jpg": BOX} and read_sources(tmp_path, "boxes")[0].photos.identity[0] == "Person 12"
+    write(tmp_path / "empty.txt", "")
+    write(tmp_path / "other.parquet", "?")
+    assert labels(tmp_path) == {"a 1.jpg": BOX}
+    assert read_sources(tmp_path, "boxes")[0].photos().identity[0] == "Person 12"
+
+
+def test_scattered_rows_of_one_photo_merge(tmp_path):
+    for name in "ab":
+        photo(tmp_path / f"{name}.jpg")
+    rows = "a.jpg,1,2,30,40,train,Al\nb.jpg,5,6,70,80,train,Bo\nA.JPG,3,4,50,60,test,Cy\n"
+    (source,) = read_sources(write(tmp_path / "mine.csv", f"image,x1,y1,x2,y2,split,identity\n{rows}"), "boxes")
+    photos = source.photos(np.array([1, 0]))
+    assert [faces[:, 0].tolist() for faces in photos.each_faces()] == [[5], [1, 3]]
+    assert (photos.identity.tolist(), photos.split.tolist()) == (["Bo", ""], [0, 2])
+
+
+def test_celeba_rows_may_repeat_but_not_disagree(tmp_path):
+    celeba(tmp_path, list_bbox_celeba="1.png 361 98 263 339\n2.jpg 1 2 30 40\n1.png 361 98 263 339\n")
+    assert labels(tmp_path)["img_celeba/1.jpg"] == BOX
+    celeba(tmp_path, list_bbox_celeba="1.jpg 1 2 30 40\n1.jpg 1 2 30 41\n2.jpg 1 2 30 40\n")
+    with pytest.raises(UserError, match=r"line 2: 1\.jpg is listed twice"):
+        labels(tmp_path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs names that differ by case, and of any bytes")
+def test_odd_names_of_files_and_people(tmp_path):
+    for name in ("Jos\udce9/\udcff.jpg", "Al/a.jpg", "Al/A.jpg"):
+        photo(tmp_path / "people" / name)
+    assert set(rows_of(build_faces("people", size=16))["identity"]) == {"Al", "Jos\\udce9"}
+    folder = Folder(str(tmp_path / "people"))
+    assert folder.file("al/A.jpg").name == "A.jpg" and folder.file("Al/a.JPG") is None
 
 
 def test_too_many_faces_are_refused(tmp_path):
@@ -219,18 +250,18 @@ def test_class_lists_from_another_machine(tmp_path):
     photo(tmp_path / "datasets/007/a b.jpg")
     write(tmp_path / "cls_train.txt", "0;E:\\faces\\datasets\\007\\a b.jpg\n")
     (source,) = read_sources(tmp_path, "people")
-    assert (source.photos.image[0], source.photos.identity[0]) == ("datasets/007/a b.jpg", "0")
+    assert (source.photos().image[0], source.photos().identity[0]) == ("datasets/007/a b.jpg", "0")
 
 
 def test_lfw_pairs_have_folds(demo):
     (source,) = read_sources(demo / "lfw/pairs.txt", "pairs")
-    people = source.photos.identity[source.pairs[:, :2]]
+    people = source.photos().identity[source.pairs[:, :2]]
     assert ((people[:, 0] == people[:, 1]) == source.pairs[:, 2]).all()
     assert source.pairs[:, 3].tolist() == sorted(2 * list(range(10)))
 
 
 def test_real_samples_are_recognised(real):
-    sizes = {need: {s.name: len(s.photos) for s in read_sources(real, need)} for need in ("boxes", "people")}
+    sizes = {need: {s.name: len(s) for s in read_sources(real, need)} for need in ("boxes", "people")}
     assert sizes["boxes"] == {"celeba": 91, "facepoint": 500, "wider": 92}
     assert sizes["people"] == {"casia": 274, "celeba": 91, "contest": 200, "lfw": 236}
 
