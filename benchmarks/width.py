@@ -10,12 +10,12 @@ import sys
 from pathlib import Path
 
 import pandas as pd
-from common import BIN, HERE, header, row, scratch, timed
+from common import BIN, HERE, header, row, scratch, timed, warm
 
 from mtcnn_data.geometry import POINT_COLUMNS
 from mtcnn_data.sources.source import read_sources
 
-PHOTOS = 90
+FACE_COUNT = 400  # of the small input, which also has an eighth as many WIDER photos
 DATA, MODELS = BIN / "mtcnn-data", BIN / "mtcnn-models"
 CROPS, FACES = "manifests/crops-12", "manifests/faces-64"
 
@@ -24,40 +24,35 @@ def python(code):
     return [sys.executable, "-c", code]
 
 
-def decoding(folder):
-    return python(f"import cv2, glob\nfor path in glob.glob('{folder}/**/*.jpg', recursive=True): cv2.imread(path)")
-
-
-def detecting(folder):
-    return python(f"import glob, mtcnn_models as m; m.Detector()(glob.glob('{folder}/**/*.jpg', recursive=True))")
+def floor(*arguments):
+    return [sys.executable, "-P", HERE / "peers/floors.py", *arguments]
 
 
 BASELINES = {
-    "start Python": python(""),
+    "import click": python("import click"),
     "import torch": python("import torch"),
     "import NumPy, pyarrow": python("import numpy, pyarrow.parquet"),
-    "decode the photos": decoding("photos"),
-    "decode the faces": decoding("people"),
+    "decode the photos": floor("decode", "photos"),
+    "decode, shrink and encode": floor("shrink", "people"),
     "sha1sum the shards": ["sh", "-c", "sha1sum shards/crops-12/*"],
     "pandas reads the manifest": python(f"import pandas; pandas.read_parquet('{CROPS}')"),
-    "untar the shards": [
-        "sh",
-        "-c",
-        "mkdir untarred; cat shards/crops-12/train* | tar -xiC untarred --wildcards '*.ppm'",
-    ],
-    "Detector on the photos": detecting("photos"),
-    "Detector on the faces": detecting("people"),
+    "untar the shards": ["sh", "-c", "mkdir all; cat shards/crops-12/train* | tar -xiC all --wildcards '*.ppm'"],
+    "stock webdataset": floor("webdataset", "shards/crops-12/train*"),
+    "a bare PyTorch loop": floor("train", CROPS),
+    "Detector on the photos": floor("detect", "photos"),
+    "Detector on the faces": floor("detect", "people"),
+    "Detector on FacePoint": floor("detect", "facepoint"),
 }
 STEPS = {
-    "mtcnn-data --help": ([DATA, "--help"], "start Python"),
-    "mtcnn-models --help": ([MODELS, "--help"], "start Python"),
+    "mtcnn-data --help": ([DATA, "--help"], "import click"),
+    "mtcnn-models --help": ([MODELS, "--help"], "import click"),
     "build": ([DATA, "build", "labels.csv", "--size", 12], "decode the photos"),
     "build, three sizes": (
         [DATA, "build", "labels.csv", *["--size", "12", "--size", "24", "--size", "48", "--name", "all"]],
         "decode the photos",
     ),
     "build, finished": ([DATA, "build", "labels.csv", "--size", 12], "import NumPy, pyarrow"),
-    "build-faces": ([DATA, "build-faces", "people", "--size", 64], "decode the faces"),
+    "build-faces": ([DATA, "build-faces", "people", "--size", 64], "decode, shrink and encode"),
     "inspect": ([DATA, "inspect", CROPS], "pandas reads the manifest"),
     "verify": ([DATA, "verify", CROPS], "sha1sum the shards"),
     "preview": ([DATA, "preview", CROPS], "pandas reads the manifest"),
@@ -70,12 +65,12 @@ STEPS = {
     "CropLoader": (python(f"import mtcnn_data as d\nfor _ in d.CropLoader('{CROPS}'): pass"), "import torch"),
     "FaceLoader": (python(f"import mtcnn_data as d\nfor _ in d.FaceLoader('{FACES}'): pass"), "import torch"),
     "PairLoader": (python(f"import mtcnn_data as d\nfor _ in d.PairLoader('{FACES}'): pass"), "import torch"),
-    "as_webdataset": (python(f"import mtcnn_data as d\nfor _ in d.as_webdataset('{CROPS}'): pass"), "import torch"),
-    "train pnet, an epoch": ([MODELS, "train", "pnet", CROPS, "--epochs", 1], "import torch"),
+    "as_webdataset": (python(f"import mtcnn_data as d\nfor _ in d.as_webdataset('{CROPS}'): pass"), "stock webdataset"),
+    "train pnet, an epoch": ([MODELS, "train", "pnet", CROPS, "--epochs", 1], "a bare PyTorch loop"),
     "detect": ([MODELS, "detect", "photos"], "Detector on the photos"),
     "mine": ([MODELS, "mine", "labels.csv", "--size", 48], "Detector on the photos"),
     "evaluate wider": ([MODELS, "evaluate", "wider", "labels.csv", "--split", "train"], "Detector on the photos"),
-    "evaluate landmarks": ([MODELS, "evaluate", "landmarks", "marks.csv", "--split", "train"], "Detector on the faces"),
+    "evaluate landmarks": ([MODELS, "evaluate", "landmarks", "marks.csv", "--split", "train"], "Detector on FacePoint"),
     "align": ([MODELS, "align", "people", "--size", 64, "--name", "aligned"], "Detector on the faces"),
     "compare --pairs": ([MODELS, "compare", "--pairs", "pairs.csv"], "Detector on the faces"),
     "evaluate pairs": ([MODELS, "evaluate", "pairs", "pairs.csv"], "Detector on the faces"),
@@ -84,7 +79,7 @@ STEPS = {
 
 def lay_out(big, folder, count):
     rng = random.Random(count)
-    for name, table, wanted in (("wider", "labels.csv", count // 3), ("facepoint", "marks.csv", count)):
+    for name, table, wanted in (("wider", "labels.csv", count // 8), ("facepoint", "marks.csv", count)):
         photos, rows = read_sources(big / name, "boxes")[0].photos(), []
         for at in rng.sample(range(len(photos)), wanted):
             (link := folder / f"{'photos' if name == 'wider' else name}/{at}.jpg").parent.mkdir(
@@ -137,13 +132,22 @@ def waiting(large):
 if __name__ == "__main__":
     with scratch() as name:
         big, folders, floors = Path(sys.argv[1]).resolve(), [Path(name) / "small", Path(name) / "large"], {}
-        for folder, count in zip(folders, (PHOTOS, 10 * PHOTOS), strict=True):
+        for folder, count in zip(folders, (FACE_COUNT, 10 * FACE_COUNT), strict=True):
             lay_out(big, folder, count)
-        header("Step", "Small, s", "Large, s", "Large, MB", "Baseline", "Baseline on large, s")
+        warm(name)
+        header("Step", "Small, s", "Large, s", "Large, MB", "Baseline", "Its time, s", "Large / baseline")
         for label, (command, baseline) in STEPS.items():
             small, large = (timed(*command, cwd=folder) for folder in folders)
             if baseline not in floors:
                 floors[baseline] = timed(*BASELINES[baseline], cwd=folders[1]).seconds
-            row(label, small.seconds, large.seconds, max(large[1:3]), baseline, floors[baseline])
+            row(
+                label,
+                small.seconds,
+                large.seconds,
+                max(large[1:3]),
+                baseline,
+                least := floors[baseline],
+                large.seconds / least,
+            )
         once(big, folders[0])
         waiting(folders[1])

@@ -113,6 +113,8 @@ def write(url: str, data: Any, scratch: str | None = None) -> None:
             file.writelines(chunks)
         os.replace(unfinished, url)
     except OSError as error:
+        if error.errno is None or error.filename not in (None, unfinished):  # raised in making the data
+            raise
         raise OSError(error.errno, error.strerror, url) from None
     finally:
         Path(unfinished).unlink(missing_ok=True)

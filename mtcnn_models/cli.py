@@ -157,7 +157,7 @@ def compare(photos: tuple[str, ...], pairs: str | None, as_json: bool, **flags: 
     if pairs:
         rows = listed.as_rows(comparer, listed.score_listed(comparer, pairs))
         named = [dict(zip(listed.COLUMNS, row, strict=True)) for row in rows]
-        emit(as_json, named, csv_text(listed.COLUMNS, rows).rstrip("\n"))
+        emit(as_json, named, csv_text([listed.COLUMNS, *rows]).rstrip("\n"))
         return
     match = comparer(*photos)
     lines = [f"{'same person' if match.same else 'different people'} (score {match.score:.3f})"]

@@ -9,6 +9,8 @@ from mtcnn_data.settings import NETS, Count, CropSettings, Name, Seed, Share
 
 Positive = Annotated[int, Meta(ge=1)]
 Weight = Annotated[float, Meta(ge=0, le=1e6)]
+Rate = Annotated[float, Meta(gt=0, le=10)]
+OptimizerName = Literal["adam", "adamw", "muon"]
 MinFace = Annotated[float, Meta(ge=6, le=1e6)]
 Factor = Annotated[float, Meta(ge=0.1, le=0.95)]
 
@@ -39,8 +41,8 @@ class TrainSettings:
     epochs: Positive = 10
     steps: Positive | None = None  # in place of epochs
     batch_size: Annotated[int, Meta(ge=2, le=1 << 16)] = 256
-    optimizer: Literal["adam", "adamw", "muon"] = "adamw"
-    learning_rate: Annotated[float, Meta(gt=0, le=10)] = 0.005
+    optimizer: OptimizerName = "adamw"
+    learning_rate: Rate = 0.005
     weight_decay: Weight = 0.02
     schedule: Literal["constant", "cosine"] = "cosine"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
@@ -76,9 +78,10 @@ class NetSettings(Scoring, TrainSettings):
 @dataclass(frozen=True)
 class FaceNetSettings(TrainSettings):
     epochs: Positive = 100
-    learning_rate: Annotated[float, Meta(gt=0, le=10)] = 0.002
+    optimizer: OptimizerName = "muon"
+    learning_rate: Rate = 0.003
     weight_decay: Weight = 0.2
-    photos: Annotated[int, Meta(ge=2, le=64)] = 2
+    photos: Annotated[int, Meta(ge=2, le=64)] = 4
     margin: Share = 0.3
     triplet: Weight = 1.0
     dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.5
@@ -87,7 +90,7 @@ class FaceNetSettings(TrainSettings):
 
 @dataclass(frozen=True)
 class SiameseSettings(TrainSettings):
-    learning_rate: Annotated[float, Meta(gt=0, le=10)] = 0.001
+    learning_rate: Rate = 0.001
     input_size: Annotated[int, Meta(ge=32, le=512)] | None = None  # the dataset's
     freeze: bool = True
     start: str | None = None

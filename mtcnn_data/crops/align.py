@@ -12,15 +12,18 @@ _NEARLY_BLACK = 12  # JPEG ringing lifts a black bar's mean about this far
 
 def trim(picture: Picture) -> Picture:
     """The picture without its black borders."""
-    pixels = picture.pixels
-    rim = (pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1])
-    if min(edge[:, :3].mean() for edge in rim) > _NEARLY_BLACK:
+    import cv2
+
+    pixels = picture.decode_whole().pixels
+    rim = pixels[:1], pixels[-1:], pixels[:, :1], pixels[:, -1:]
+    if min(sum(cv2.mean(edge)[:3]) for edge in rim) > 3 * _NEARLY_BLACK:
         return picture
     for axis in (1, 0):
-        lit = np.flatnonzero(pixels[..., :3].mean(axis=(1 - axis, 2)) > _NEARLY_BLACK)
-        if len(lit) >= pixels.shape[axis] / 4:  # otherwise it is a dark photo, not a framed one
-            pixels = pixels.take(np.arange(lit[0], lit[-1] + 1), axis)
-    return Picture(pixels)
+        means = cv2.reduce(pixels, 1 - axis, cv2.REDUCE_AVG, dtype=cv2.CV_32F).reshape(-1, 4)
+        lit = np.flatnonzero(means[:, :3].sum(axis=1) > 3 * _NEARLY_BLACK)
+        if len(lit) >= len(means) / 4:  # otherwise it is a dark photo, not a framed one
+            pixels = pixels[:, lit[0] : lit[-1] + 1] if axis else pixels[lit[0] : lit[-1] + 1]
+    return picture if pixels.shape == picture.pixels.shape else Picture(pixels)
 
 
 def aligned(landmarks: np.ndarray) -> np.ndarray:

@@ -16,9 +16,8 @@ _COLUMNS = {
     "label": ("label", "same", "issame", "match"),
     "fold": ("fold",),
 }
-_LABELS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "same"), True) | dict.fromkeys(
-    ("0", "0.0", "0,0", "false", "no", "different"), False
-)
+_LABELS: dict[object, bool] = dict.fromkeys((1, "true", "yes", "same"), True)
+_LABELS |= dict.fromkeys((0, "false", "no", "different"), False)
 
 
 def _is_text(file: File) -> bool:
@@ -64,6 +63,12 @@ def _claims_table(file: File) -> bool:
     return _is_text(file) and bool(file.sheet().header(_COLUMNS, ("a", "b"))[0])
 
 
+def _contest_names(sheet: Sheet, line: int, pair: str) -> tuple[str, str]:
+    if is_number(pair) and not pair.isdecimal():  # a spreadsheet's 7.0 or 7e+00; 007 stays as it is
+        pair = f"{sheet.numbers(line, [pair])[0]:.15g}"
+    return f"{pair}/a.jpg", f"{pair}/b.jpg"
+
+
 def _read_table(reading: Reading) -> Iterator[Photo | Pair]:
     find = reading.finder("", "data", "images")
     for file in reading.files:
@@ -74,10 +79,11 @@ def _read_table(reading: Reading) -> Iterator[Photo | Pair]:
         if "label" not in columns and reading.need != "pairs":
             raise UserError(f"{file.url} has no `label` column. Add one, with 1 for the same person, else 0.")
         for line, row in sheet.records(header, columns):
-            label = row.get("label", "").lower()
+            text = row.get("label", "").lower()
+            label = sheet.numbers(line, [text])[0] if is_number(text) else text
             if "label" in row and label not in _LABELS:
-                raise sheet.error(line, f"the label is {label!r}. Use 1 for the same person, else 0.")
-            names = (row["a"], row["b"]) if "a" in row else (f"{row['id']}/a.jpg", f"{row['id']}/b.jpg")
+                raise sheet.error(line, f"the label is {text!r}. Use 1 for the same person, else 0.")
+            names = (row["a"], row["b"]) if "a" in row else _contest_names(sheet, line, row["id"])
             a, b = (Photo(name, find(name), (), split) for name in names)
             yield Pair(a, b, _LABELS.get(label), int(sheet.numbers(line, [row.get("fold") or "0"])[0]))
 

@@ -68,11 +68,14 @@ def array(column: Any, kind: pa.DataType) -> pa.Array:
     return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
 
 
+def table(schema: pa.Schema, columns: Mapping[str, Any]) -> pa.Table:
+    return pa.Table.from_arrays([array(columns[field.name], field.type) for field in schema], schema=schema)
+
+
 def encode(schema: pa.Schema, columns: Mapping[str, Any]) -> bytes:
-    table = pa.Table.from_arrays([array(columns[field.name], field.type) for field in schema], schema=schema)
     repeated = [field.name for field in schema if field.type == pa.string() and field.name != "key"]
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, use_dictionary=repeated, write_statistics=["split", "label"])
+    pq.write_table(table(schema, columns), sink, use_dictionary=repeated, write_statistics=["split", "label"])
     return sink.getvalue().to_pybytes()
 
 
@@ -89,5 +92,5 @@ def numbers(column: pa.ChunkedArray) -> np.ndarray:
     return np.from_dlpack(column.combine_chunks())
 
 
-def take(table: pa.Table, rows: np.ndarray) -> pa.Table:
-    return table.take(array(rows, pa.int64()))
+def take(part: pa.Table, rows: np.ndarray) -> pa.Table:
+    return part.take(array(rows, pa.int64()))

@@ -33,9 +33,10 @@ def _cell(pixels: np.ndarray, row: dict[str, Any]) -> np.ndarray:
 
 
 def contact_sheet(shards: Shards, where: Any, count: int, seed: int, across: int = _ACROSS) -> np.ndarray:
-    positions = select(shards, None, None, where).listed(shards)
-    chosen = np.random.default_rng(seed).choice(positions, min(count, len(positions)), replace=False)
-    table, pixels = rows_at(shards, chosen.astype(np.int64))
+    positions = select(shards, None, None, where).positions
+    total = shards.starts[-1] if positions is None else len(positions)
+    chosen = np.random.default_rng(seed).choice(total, min(count, total), replace=False)
+    table, pixels = rows_at(shards, chosen if positions is None else positions[chosen].astype(np.int64))
     rows = sorted(zip(pixels, table.to_pylist(), strict=True), key=lambda pair: pair[1].get("label", 0))
     cells = [_cell(*pair) for pair in rows]
     across = min(across, len(cells))

@@ -47,7 +47,7 @@ def _histogram(title: str, series: dict[str, tuple[np.ndarray, str]], log: bool 
 def _crop_charts(dataset: Dataset) -> dict[str, Any]:
     step = -(-dataset.description.rows // _CHARTED_ROWS)
     names = ["label", "iou", "crop_x1", "crop_x2", *manifest.TARGET_COLUMNS]
-    table = pa.concat_tables(part.take(np.arange(0, len(part), step)) for part in dataset.parts(names))
+    table = pa.concat_tables(manifest.take(part, np.arange(0, len(part), step)) for part in dataset.parts(names))
     label, iou, left, right, *values = (numbers(table[name]) for name in names)
     boxed, marked = np.isfinite(values[0]), np.isfinite(values[-1])
 
@@ -96,7 +96,8 @@ def report(location: storage.Location, out: str | None) -> str:
     if storage.size(url) is not None and _GENERATOR.encode() not in storage.read(url, 0, 512):
         raise UserError(f"{url} exists, and is not one of these reports. Choose another --out.")
     skipped, shown = [], Counter[str]()
-    for row in manifest.decode(storage.read(dataset.paths.skipped)).to_pylist():
+    batches = manifest.decode(storage.read(dataset.paths.skipped)).to_batches(4096)
+    for row in (row for batch in batches for row in batch.to_pylist()):
         shown[row["reason"]] += 1
         skipped += [row] * (shown[row["reason"]] <= _LISTED_SKIPS)
     page = Environment(loader=PackageLoader("mtcnn_data", "views"), autoescape=True).get_template("report.html")

@@ -5,10 +5,12 @@ import io
 import json
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from mtcnn_data import storage
 from mtcnn_data.console import progress, short, spreadsheet_text
@@ -23,6 +25,7 @@ from mtcnn_models.detection.stages import Faces
 
 COLUMNS = ("image", "x1", "y1", "x2", "y2", "score", *POINT_COLUMNS)
 TABLE_SUFFIXES = (".jsonl", ".parquet", ".csv")
+_ROWS_AT_ONCE = 1 << 15
 
 
 class Input(NamedTuple):
@@ -94,18 +97,27 @@ def json_lines(rows: Iterable[list[Any]]) -> Iterator[str]:
     return (json.dumps(dict(zip(COLUMNS, row, strict=True))) + "\n" for row in rows)
 
 
-def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def csv_text(rows: Iterable[Sequence[Any]]) -> str:
     text = io.StringIO()
     cells = ([spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows([header, *cells])
+    csv.writer(text, lineterminator="\n").writerows(cells)
     return text.getvalue()
 
 
+def _parquet(batches: Iterable[list[list[Any]]]) -> pa.Buffer:
+    schema = pa.schema([(name, pa.string() if name == "image" else pa.float32()) for name in COLUMNS])
+    with pq.ParquetWriter(sink := pa.BufferOutputStream(), schema) as writer:
+        for batch in batches:
+            writer.write_table(manifest.table(schema, dict(zip(COLUMNS, zip(*batch, strict=True), strict=True))))
+    return sink.getvalue()
+
+
 def write_table(rows: Iterable[list[Any]], path: str) -> None:
+    left = iter(rows)
+    batches = iter(lambda: list(islice(left, _ROWS_AT_ONCE)), [])
     if path.lower().endswith(".parquet"):
-        schema = pa.schema([(name, pa.string() if name == "image" else pa.float32()) for name in COLUMNS])
-        data = manifest.encode_rows(schema, list(rows))
+        data = _parquet(batches)
     else:
-        text = csv_text(COLUMNS, rows) if path.lower().endswith(".csv") else "".join(json_lines(rows))
-        data = text.encode(errors="backslashreplace")
+        texts = map(csv_text, chain([[COLUMNS]], batches)) if path.lower().endswith(".csv") else json_lines(left)
+        data = (text.encode(errors="backslashreplace") for text in texts)
     storage.write(storage.normal(path), data)

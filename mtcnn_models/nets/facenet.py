@@ -13,11 +13,21 @@ EMBEDDING = 128
 _STAGES = (((64, 1), (128, 2), (128, 1), (256, 2), (256, 1)), ((512, 2), *[(512, 1)] * 5), ((1024, 2), (1024, 1)))
 
 
+# 27 random layers without shortcuts scramble the picture, and take thousands of steps to recover. So each starts
+# near a copy of its input, and BatchNorm's bias keeps the ReLUs nearly linear.
+class _Pointwise(nn.Conv2d):
+    def reset_parameters(self) -> None:
+        """Where the width doubles, the new channels are the old ones negated."""
+        super().reset_parameters()
+        copy = torch.eye(self.in_channels)
+        self.weight.data.mul_(0.4)[..., 0, 0] += 0.3 * torch.cat([copy, -copy])[: self.out_channels]
+
+
 class _Depthwise(nn.Conv2d):
     def reset_parameters(self) -> None:
-        """Near a copy, or a blur where it strides: 27 random layers without shortcuts scramble the picture."""
+        """A blur where it strides."""
         super().reset_parameters()
-        self.weight.data.mul_(0.3).add_(0.1 * (self.stride[0] > 1))[..., 1, 1] += 0.3
+        self.weight.data.mul_(0.045).add_(0.05 * (self.stride[0] > 1))[..., 1, 1] += 0.15
 
     def forward(self, x: Tensor) -> Tensor:
         if self.training and x.is_cpu and (self.stride[0] > 1 or x.shape[2] < 4):
@@ -29,7 +39,7 @@ class _Depthwise(nn.Conv2d):
 
 def _unit(convolution: nn.Conv2d) -> list[nn.Module]:
     norm = nn.BatchNorm2d(convolution.out_channels)
-    nn.init.constant_(norm.bias, 0.5)  # more nearly linear at the start, for the same reason
+    nn.init.ones_(norm.bias)
     return [convolution, norm, nn.ReLU6(inplace=True)]
 
 
@@ -51,7 +61,7 @@ class FaceNet(Model):
         for blocks, layout in zip(stages, _STAGES, strict=True):
             for wider, stride in layout:
                 depthwise = _Depthwise(width, width, 3, stride, 1, groups=width, bias=False)
-                blocks.append(nn.Sequential(*_unit(depthwise), *_unit(nn.Conv2d(width, wider, 1, bias=False))))
+                blocks.append(nn.Sequential(*_unit(depthwise), *_unit(_Pointwise(width, wider, 1, bias=False))))
                 width = wider
         self.stages = nn.Sequential(*(nn.Sequential(*blocks) for blocks in stages))
         self.dropout = nn.Dropout(dropout)

@@ -95,6 +95,8 @@ def triplet_loss(embeddings: Tensor, batch: FaceBatch) -> Tensor:
 
 
 class FaceNetLesson(_PairLesson):
+    muon_iterations = 3  # on matrices this large, five take a third of a CPU step and learn no faster
+
     def __init__(self, manifests: Sequence[Any], settings: FaceNetSettings) -> None:
         super().__init__(manifests)
         s = self.settings = settings

@@ -18,6 +18,7 @@ class Lesson(nn.Module):
     loader: Loader[Any]
     progress = 0.0  # of the run, 0..1
     benefits_from_bfloat16 = True  # on a CPU that has it
+    muon_iterations = 5
 
     @property
     def device(self) -> torch.device:

@@ -32,7 +32,8 @@ class Optimiser:
         ]
         self.parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)]
         if self.views:
-            self.parts.append(torch.optim.Muon(self.views, weight_decay=decay, adjust_lr_fn="match_rms_adamw"))
+            options: dict[str, Any] = {"adjust_lr_fn": "match_rms_adamw", "ns_steps": lesson.muon_iterations}
+            self.parts.append(torch.optim.Muon(self.views, weight_decay=decay, **options))
 
     def rate(self, step: int) -> float:
         if self.settings.schedule == "constant":

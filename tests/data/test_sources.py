@@ -253,6 +253,13 @@ def test_class_lists_from_another_machine(tmp_path):
     assert (source.photos().image[0], source.photos().identity[0]) == ("datasets/007/a b.jpg", "0")
 
 
+def test_a_contests_numbers_may_be_a_spreadsheets(tmp_path):
+    for name in ("7/a", "7/b", "08/a", "08/b"):
+        photo(tmp_path / f"data/{name}.jpg")
+    (source,) = read_sources(write(tmp_path / "annos.csv", "id,label\n7.0,1e+00\n08,0.00\n"), "pairs")
+    assert source.pairs[:, :3].tolist() == [[0, 1, 1], [2, 3, 0]]
+
+
 def test_lfw_pairs_have_folds(demo):
     (source,) = read_sources(demo / "lfw/pairs.txt", "pairs")
     people = source.photos().identity[source.pairs[:, :2]]
