@@ -1,49 +1,50 @@
 """The three nets and FaceNet as ONNX, with dynamic sizes."""
 
-import logging
+import io
 import warnings
+from importlib.util import find_spec
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.export import Dim
 
 from mtcnn_data import storage
 from mtcnn_data.errors import UserError
 from mtcnn_models.nets.facenet import FaceNet
-from mtcnn_models.nets.mtcnn import CASCADE, Net, PNet
-from mtcnn_models.nets.weights import Model
+from mtcnn_models.nets.mtcnn import CASCADE, Net, Outputs, PNet
 
 
 class _Graph(nn.Module):
-    def __init__(self, net: Model) -> None:
+    def __init__(self, net: Net | FaceNet) -> None:
         super().__init__()
         self.net = net
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.net.maps(images)) if isinstance(self.net, Net) else (self.net.embed(images),)  # type: ignore[operator]
+        return tuple(self.net.maps(images)) if isinstance(self.net, Net) else (self.net.embed(images),)
+
+
+def _as_onnx(net: Net | FaceNet) -> bytes:
+    outputs = list(Outputs._fields) if isinstance(net, Net) else ["embeddings"]
+    axes = {name: {0: "count"} for name in ("images", *outputs)}
+    if isinstance(net, PNet | FaceNet):
+        axes["images"] |= {2: "height", 3: "width"}
+    for name in outputs if isinstance(net, PNet) else ():
+        axes[name] |= {2: "rows", 3: "columns"}
+    graph, example = _Graph(net).eval(), (torch.zeros(2, 3, net.size, net.size),)
+    file: Any = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):  # tracing is deprecated, but torch.export takes 18 times as long
+        torch.onnx.export(
+            graph, example, file, input_names=["images"], output_names=outputs, dynamic_axes=axes, dynamo=False
+        )
+    return file.getvalue()
 
 
 def export_onnx(weights: storage.Location | None, out: storage.Location) -> list[str]:
     """Exports the models that a weights folder holds. Each takes float32 (N, 3, H, W) RGB of 0..255."""
-    kinds = [kind for kind in (*CASCADE, FaceNet) if kind.file_in(weights)] or [PNet]
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    written = []
-    for net in [kind.load(weights) for kind in kinds]:
-        any_size = isinstance(net, PNet | FaceNet)
-        example = torch.zeros(2, 3, *((96, 128) if any_size else (net.size,) * 2))
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                program = torch.onnx.export(
-                    _Graph(net.to(memory_format=torch.contiguous_format)).eval(),  # type: ignore[call-overload]
-                    (example,),
-                    input_names=["images"],
-                    output_names=["logits", "boxes", "landmarks"] if isinstance(net, Net) else ["embeddings"],
-                    dynamic_shapes=[dict.fromkeys((0, 2, 3) if any_size else (0,), Dim.DYNAMIC)],
-                    verbose=False,
-                )
-        except ModuleNotFoundError as error:
-            raise UserError(f"Exporting needs {error.name}. Install this package with its `onnx` extra.") from None
-        assert program
-        written.append(f"{storage.normal(out)}/{net.name}.onnx")
-        storage.write(written[-1], program.model_proto.SerializeToString())
-    return written
+    if find_spec("onnx") is None:
+        raise UserError("Exporting needs onnx. Install this package with its `onnx` extra.")
+    kinds: list[Any] = [kind for kind in (*CASCADE, FaceNet) if kind.file_in(weights)] or [PNet]
+    graphs = {f"{storage.normal(out)}/{kind.name}.onnx": _as_onnx(kind.load(weights)) for kind in kinds}
+    for url, graph in graphs.items():
+        storage.write(url, graph)
+    return list(graphs)

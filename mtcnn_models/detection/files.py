@@ -118,6 +118,7 @@ def write_table(rows: Iterable[list[Any]], path: str) -> None:
     if path.lower().endswith(".parquet"):
         data = _parquet(batches)
     else:
-        texts = map(csv_text, chain([[COLUMNS]], batches)) if path.lower().endswith(".csv") else json_lines(left)
+        as_csv = path.lower().endswith(".csv")
+        texts = chain([csv_text([COLUMNS])], map(csv_text, batches)) if as_csv else json_lines(left)
         data = (text.encode(errors="backslashreplace") for text in texts)
     storage.write(storage.normal(path), data)

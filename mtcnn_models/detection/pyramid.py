@@ -11,6 +11,7 @@ from torch import Tensor
 
 from mtcnn_data.crops.picture import Picture
 from mtcnn_models.detection.on_device import OnDevice
+from mtcnn_models.detection.runner import share
 
 Placed = Picture | OnDevice
 CELL, STRIDE = 12, 2
@@ -93,6 +94,7 @@ def scan(
         owned[:] = index
         cells[piece.photo] += owned.size
     found = [(np.empty((0, 2), np.int64), np.empty(0, np.float32), np.empty((0, 4), np.float32))]
+    tile_rows = share(height, tile_rows, _ROW_STEP)
     tops = range(0, height, tile_rows)
     for top, (places, scores, offsets) in zip(
         tops, run([sheet[top : top + tile_rows + _OVERLAP] for top in tops]), strict=True

@@ -66,6 +66,12 @@ def run(net: Net, pixels: np.ndarray | Tensor, device: torch.device) -> Outputs:
         return net.outputs(x)
 
 
+def share(total: int, most: int, multiple: int = 1) -> int:
+    """The size of an even number of like parts, so that a small photo keeps two threads busy too."""
+    parts = 2 * max(1, -(-total // (2 * most)))
+    return multiple * max(1, -(-total // (parts * multiple)))
+
+
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     def alone() -> None:

@@ -12,7 +12,7 @@ from mtcnn_data.windows.overlap import overlaps, suppress
 from mtcnn_models.detection import pyramid
 from mtcnn_models.detection.on_device import OnDevice
 from mtcnn_models.detection.pyramid import Placed
-from mtcnn_models.detection.runner import run, spread
+from mtcnn_models.detection.runner import run, share, spread
 from mtcnn_models.nets.mtcnn import Net
 from mtcnn_models.settings import Scoring
 
@@ -63,7 +63,7 @@ class Stages:
     def _judge(self, stage: int, pictures: Sequence[Placed], windows: Sequence[np.ndarray]) -> np.ndarray:
         """The log-odds, a box and landmarks for each window. Batches run across photos."""
         net, results = self.nets[stage], [np.empty((0, 15), np.float32)]
-        step = self._batch_pixels // net.size**2
+        most = self._batch_pixels // net.size**2
 
         def judge(crops: Any) -> np.ndarray:
             outputs = run(net, crops, self.device)
@@ -79,9 +79,8 @@ class Stages:
             held.append(picture.cut(part, net.size))
             if at == len(parts) or sum(map(len, held)) >= _HELD_CROPS:
                 crops, held = np.concatenate(held) if isinstance(picture, Picture) else torch.cat(held), []
-                results += spread(
-                    judge, [crops[first : first + step] for first in range(0, len(crops), step)], self.device
-                )
+                step = share(len(crops), most)
+                results += spread(judge, [crops[at : at + step] for at in range(0, len(crops), step)], self.device)
         return np.concatenate(results)
 
     def _survivors(self, stage: int, proposals: Faces, windows: np.ndarray, results: np.ndarray) -> Faces:

@@ -111,8 +111,8 @@ def test_onnx_agrees_with_torch_at_other_sizes():
         PNet: pixels(3, 31, 45),
         RNet: pixels(5, 24),
         ONet: pixels(1, 48),
-        FaceNet: pixels(3, 64),
+        FaceNet: pixels(3, 70, 101),
     }.items():
         exported = onnxruntime.InferenceSession(f"o/{kind.name}.onnx").run(None, {"images": images.float().numpy()})
-        wanted = [kind.load()(images)] if kind is FaceNet else kind.load()(images)
+        wanted = [kind.load().embed(images.float())] if kind is FaceNet else kind.load()(images)
         assert all(np.allclose(a, b.detach(), atol=1e-3) for a, b in zip(exported, wanted, strict=True))
