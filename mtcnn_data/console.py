@@ -101,6 +101,7 @@ def setting(kind: type, name: str, help: str, **more: Any) -> Decorator:
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 recipe_option = click.option("--recipe", metavar="FILE", help="A TOML file of settings; flags beat it.")
+limit_option = click.option("--limit", type=click.IntRange(1), metavar="N", help="Take only N photos of each source.")
 workers_option = click.option("--workers", type=click.IntRange(1), help="Processes.  [default and most: one a core]")
 
 
@@ -113,6 +114,7 @@ def build_options(kind: type) -> Decorator:
         click.option("--out", metavar="DIR|URL", help="Where manifests/ and shards/ go.  [default: .]"),
         setting(kind, "name", "The dataset is called NAME-SIZE."),
         setting(kind, "seed", "Decides the windows and their order."),
+        limit_option,
         recipe_option,
         click.option("--dry-run", is_flag=True, help="Give the counts and the disk space; write nothing."),
         click.option("--overwrite", is_flag=True, help="Replace an existing dataset once the new one is whole."),

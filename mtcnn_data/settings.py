@@ -33,6 +33,7 @@ class Common:
     name: Name = "crops"
     seed: Seed = 0
     val_share: Share = 0.05
+    limit: Annotated[int, Meta(ge=0)] = 0  # photos of each source; 0 for all
 
 
 @dataclass(frozen=True)
@@ -136,3 +137,10 @@ def _plain_keys(value: Any) -> Any:
 
 def plain_key(key: str) -> str:
     return key.lower().replace("-", "_")
+
+
+def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """How two runs' settings differ, in words."""
+    worded = {"weights": "it used other nets, or none", "data": "it had other data or batches"}
+    keys = [key for key in {**old, **new} if old.get(key) != new.get(key)]
+    return [worded.get(key) or f"{key} was {old.get(key)!r}, now {new.get(key)!r}" for key in keys]

@@ -47,7 +47,7 @@ def remote(url: str, action: Callable[[Any, str], T]) -> T:
     try:
         filesystem, path = fsspec.url_to_fs(url, use_listings_cache=False)
     except (ImportError, ValueError) as error:
-        raise UserError(f"{url}: {error}. For S3, install this package with its `s3` extra.") from None
+        raise UserError(f"{url}: {error}. S3 needs the `s3` extra: pip install 'mtcnn-data[s3]'") from None
     _in_use[id(filesystem)] = filesystem
     for attempt in range(1, ATTEMPTS + 1):
         try:

@@ -38,7 +38,7 @@ def train_cascade(
     file, root = Recipe(recipe), storage.normal(out)
     plan = file.settings(CascadeSettings, file.table("cascade"), {})
     crops = file.settings(CropSettings, file.table("build", loose=False), {"size": list(NETS), "seed": seed})
-    shared = {"roles": crops.roles, "boxes": crops.boxes, "val_share": crops.val_share}
+    shared = {key: getattr(crops, key) for key in ("roles", "boxes", "val_share", "limit")}
     mining, training = {}, {}
     for size, net in NETS.items():
         mining[size] = file.settings(
@@ -77,8 +77,8 @@ def train_cascade(
 
 
 def _score(detector: Detector, source: Source) -> dict[str, Any]:
-    split, rows = scoring_set(source, None)
-    seen = look(detector, source, rows[:_SCORED_PHOTOS]) if len(rows) else []
+    split, rows = scoring_set(source, None, _SCORED_PHOTOS)
+    seen = look(detector, source, rows) if len(rows) else []
     scores: dict[str, Any] = {"boxes": score_boxes(source, seen)[0]} if seen and source.role != "landmarks" else {}
     if any(np.isfinite(photo.faces[:, LANDMARKS]).any() for photo in seen):
         scores["landmarks"] = score_landmarks(seen)

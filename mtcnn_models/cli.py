@@ -14,6 +14,7 @@ from mtcnn_data.console import (
     count_options,
     emit,
     json_option,
+    limit_option,
     options,
     recipe_option,
     setting,
@@ -43,7 +44,11 @@ detector_options = options(
     click.option("--thresholds", nargs=3, type=float, help="For P-Net, R-Net and O-Net.  [default: the weights' own]"),
 )
 fusion_option = click.option("--siamese-weight", type=float, help="Its share of a fused score.  [default: 0.01]")
-split_option = click.option("--split", type=click.Choice(["train", "val", "test"]), help="[default: test, else val]")
+split_option = click.option(
+    "--split",
+    type=click.Choice(["train", "val", "test"]),
+    help="WIDER's val list is `test`.  [default: test, else val]",
+)
 plot_option = click.option("--plot", metavar="FILE", help="Draw the curves into this PNG.")
 
 
@@ -68,7 +73,7 @@ def train(model: str, manifests: tuple[str, ...], as_json: bool, **flags: Any) -
     trained = mtcnn_models.train(model, manifests, **flags)
     if trained.metrics:  # only the first rank has them
         rows = [[name, f"{value:.4g}"] for name, value in trained.metrics.items()]
-        emit(as_json, trained._asdict(), f"Trained {short(trained.weights)}\n{columns(rows)}")
+        emit(as_json, trained._asdict(), f"The weights are in {short(trained.weights)}\n{columns(rows)}")
 
 
 @main.command()
@@ -117,7 +122,9 @@ def detect(photos: tuple[str, ...], out: str | None, draw: str | None, overwrite
         files.write_table(rows, out)
     else:
         sys.stdout.writelines(files.json_lines(rows))
-    log.info("Found %d faces in %d photos.", rows.faces, len(inputs) - rows.failed)
+    log.info("Photos read: %d. Faces found: %d.", len(inputs) - rows.failed, rows.faces)
+    if flags["weights"] and not rows.faces:
+        log.info("Lower --thresholds, or see which net drops the faces with `mtcnn-models evaluate wider`.")
     if rows.failed:
         raise UserError(f"{rows.failed} of {len(inputs)} photos could not be read; the others are done.")
 
@@ -155,9 +162,13 @@ def compare(photos: tuple[str, ...], pairs: str | None, as_json: bool, **flags: 
 
     comparer = mtcnn_models.Comparer(**flags)
     if pairs:
-        rows = listed.as_rows(comparer, listed.score_listed(comparer, pairs))
+        rows = listed.as_rows(comparer, scored := listed.score_listed(comparer, pairs))
         named = [dict(zip(listed.COLUMNS, row, strict=True)) for row in rows]
         emit(as_json, named, csv_text([listed.COLUMNS, *rows]).rstrip("\n"))
+        if scored.left_out:
+            raise UserError(
+                f"{scored.left_out} of {len(rows) + scored.left_out} pairs lack a photo; the others are done."
+            )
         return
     match = comparer(*photos)
     lines = [f"{'same person' if match.same else 'different people'} (score {match.score:.3f})"]
@@ -177,16 +188,19 @@ def evaluate() -> None:
 @evaluate.command()
 @click.argument("source")
 @split_option
+@limit_option
 @plot_option
 @detector_options
 @json_option
-def wider(source: str, split: str | None, plot: str | None, as_json: bool, **flags: Any) -> None:
+def wider(source: str, split: str | None, limit: int | None, plot: str | None, as_json: bool, **flags: Any) -> None:
     """Average precision by WIDER FACE's protocol, and recall after each stage."""
     from mtcnn_models.evaluation import detection, tables
     from mtcnn_models.plots import check_plot, plot_lines
 
     check_plot(plot)
-    result, curves = detection.score_boxes(*detection.look_at(_detector(flags), source, split, landmarks=False))
+    result, curves = detection.score_boxes(
+        *detection.look_at(_detector(flags), source, split, limit or 0, landmarks=False)
+    )
     if plot:
         plot_lines(curves, plot, xlabel="recall", ylabel="precision", xlim=(0, 1))
     emit(as_json, result, tables.boxes(result))
@@ -195,13 +209,16 @@ def wider(source: str, split: str | None, plot: str | None, as_json: bool, **fla
 @evaluate.command()
 @click.argument("source")
 @split_option
+@limit_option
 @detector_options
 @json_option
-def landmarks(source: str, split: str | None, as_json: bool, **flags: Any) -> None:
+def landmarks(source: str, split: str | None, limit: int | None, as_json: bool, **flags: Any) -> None:
     """Mean landmark error as a share of the eye distance."""
     from mtcnn_models.evaluation import detection, tables
 
-    result = detection.score_landmarks(detection.look_at(_detector(flags), source, split, landmarks=True)[1])
+    result = detection.score_landmarks(
+        detection.look_at(_detector(flags), source, split, limit or 0, landmarks=True)[1]
+    )
     emit(as_json, result, tables.landmarks(result))
 
 
@@ -221,7 +238,7 @@ def evaluate_pairs(source: str, fit: bool, plot: str | None, as_json: bool, **fl
 
     check_plot(plot)
     comparer = mtcnn_models.Comparer(**flags)
-    listed = score_listed(comparer, source)
+    listed = score_listed(comparer, source, labelled=True)
     if fit:
         comparer.siamese_weight = pairs.fit_weight(comparer, listed)
         save_weight(flags["weights"], comparer.siamese_weight)
@@ -234,8 +251,9 @@ def evaluate_pairs(source: str, fit: bool, plot: str | None, as_json: bool, **fl
 @main.command()
 @weights_option
 @click.option("--out", default="onnx", metavar="DIR", show_default=True, help="Where the files go.")
-def export(weights: str | None, out: str) -> None:
-    """Write the three nets and FaceNet as ONNX."""
+@click.option("--overwrite", is_flag=True, help="Replace existing files.")
+def export(weights: str | None, out: str, overwrite: bool) -> None:
+    """Write as ONNX those of the three nets and FaceNet that the weights hold."""
     from mtcnn_models.export import export_onnx
 
-    click.echo("\n".join(map(short, export_onnx(weights, out))))
+    click.echo("\n".join(map(short, export_onnx(weights, out, overwrite))))

@@ -24,6 +24,8 @@ class _Graph(nn.Module):
 
 
 def _as_onnx(net: Net | FaceNet) -> bytes:
+    import onnx
+
     outputs = list(Outputs._fields) if isinstance(net, Net) else ["embeddings"]
     axes = {name: {0: "count"} for name in ("images", *outputs)}
     if isinstance(net, PNet | FaceNet):
@@ -36,15 +38,19 @@ def _as_onnx(net: Net | FaceNet) -> bytes:
         torch.onnx.export(
             graph, example, file, input_names=["images"], output_names=outputs, dynamic_axes=axes, dynamo=False
         )
-    return file.getvalue()
+    model = onnx.load_from_string(file.getvalue())
+    onnx.helper.set_model_props(model, {"size": str(net.size)})
+    return model.SerializeToString()
 
 
-def export_onnx(weights: storage.Location | None, out: storage.Location) -> list[str]:
+def export_onnx(weights: storage.Location | None, out: storage.Location, overwrite: bool = False) -> list[str]:
     """Exports the models that a weights folder holds. Each takes float32 (N, 3, H, W) RGB of 0..255."""
     if find_spec("onnx") is None:
-        raise UserError("Exporting needs onnx. Install this package with its `onnx` extra.")
+        raise UserError("Exporting needs the `onnx` extra: pip install 'mtcnn-data[onnx]'")
     kinds: list[Any] = [kind for kind in (*CASCADE, FaceNet) if kind.file_in(weights)] or [PNet]
-    graphs = {f"{storage.normal(out)}/{kind.name}.onnx": _as_onnx(kind.load(weights)) for kind in kinds}
-    for url, graph in graphs.items():
-        storage.write(url, graph)
-    return list(graphs)
+    files = {f"{storage.normal(out)}/{kind.name}.onnx": kind.load(weights) for kind in kinds}
+    for url in files:
+        storage.check_output(url, [".onnx"], overwrite)
+    for url, net in files.items():
+        storage.write(url, _as_onnx(net))
+    return list(files)

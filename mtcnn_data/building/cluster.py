@@ -16,7 +16,7 @@ try:
     from distributed import Client, KilledWorker
     from joblib._dask import DaskDistributedBackend
 except ImportError:
-    raise UserError("--scheduler needs Dask. Install this package with its `dask` extra.") from None
+    raise UserError("--scheduler needs the `dask` extra: pip install 'mtcnn-data[dask]'") from None
 
 CONNECT_SECONDS, NO_WORKER_SECONDS = 10, 60
 _GO_ON = "Run the same command again to go on from here."

@@ -158,18 +158,19 @@ def crop_job(sources: Sources, settings: CropSettings, propose: Proposer) -> Job
         raise UserError(f"{per_face} crops a face at {max(record_bytes)} px would overflow a shard. Lower the counts.")
     read = read_sources(sources, "boxes", settings.boxes)
     assign_roles(read, dict(settings.roles))
-    units, count, skipped, planned = [], [], [], np.zeros((len(SPLITS), len(read), 4), np.int64)
+    units, skipped, planned = [], [], np.zeros((len(SPLITS), len(read), 4), np.int64)
+    unit_counts = [np.zeros(len(source), np.int16) for source in read]  # the limits keep all these within int16
     for number, source in enumerate(read):
         plan.hold_out(source, settings.val_share)
         skipped += source.skipped
-        for photos in source.batches():
+        for batch, photos in source.batches(source.sample(settings.limit)):
             rows, owner, left_out = quotas(photos, settings)
             np.add.at(planned[:, number], photos.split[owner], rows[:, 1:])
-            units.append(rows.astype(np.int16))  # the limits keep faces and counts within this
-            count.append(np.bincount(owner, minlength=len(photos)).astype(np.int16))
+            units.append(rows.astype(np.int16))
+            unit_counts[number][batch] = np.bincount(owner, minlength=len(photos))
             skipped += left_out
     images = (image for source in read for image in source.column("image"))
-    work = plan.arrange(read, np.concatenate(count), np.concatenate(units), by=images)
+    work = plan.arrange(read, np.concatenate(unit_counts), np.concatenate(units), by=images)
     work.cost = work.units[:, 1:].sum(axis=1, dtype=np.int32) + PHOTO_COST * np.diff(work.owner, prepend=np.int32(-1))
     names = [source.name for source in read]
     counts = [count for split, rows in zip(SPLITS, planned, strict=True) for count in _counts(split, names, rows)]

@@ -118,12 +118,15 @@ def face_job(sources: Sources, settings: FaceSettings, frame: Framer, detecting:
     read = read_sources(sources, "people", loose=detecting)
     for source in read:
         source.role = "pairs" if len(source.pairs) else "people"
-        log.info("%s: %s photos (role: %s).", source.name, f"{len(source):,}", source.role)
+        log.info("%s%s.", source, f", with {len(source.pairs):,} listed pairs" if len(source.pairs) else "")
         plan.hold_out(source, settings.val_share, _linked(source) if len(source.pairs) else None)
     _keep_people_whole(read)
-    each, together = np.ones(sum(map(len, read)), np.int8), (name for source in read for name in source.groups())
-    work = plan.arrange(read, each, 0 * each[:, None], by=together)
-    planned = ((source.name, np.bincount(source.split).tolist()) for source in read)
+    chosen = [np.bincount(source.sample(settings.limit), minlength=len(source)).astype(bool) for source in read]
+    each, together = np.concatenate(chosen).astype(np.int8), (name for source in read for name in source.groups())
+    work = plan.arrange(read, each, np.zeros((each.sum(), 1), np.int8), by=together)
+    planned = (
+        (source.name, np.bincount(source.split[mine]).tolist()) for source, mine in zip(read, chosen, strict=True)
+    )
     counts = tally(Count(SPLITS[at], "face", name, rows) for name, sizes in planned for at, rows in enumerate(sizes))
     record_bytes = {size: 5 * records.TAR + size * size // 2 for size in settings.size}  # typical of JPEG
     skipped, make = [skip for source in read for skip in source.skipped], FaceMaker(frame, settings.quality, detecting)

@@ -28,7 +28,7 @@ def assign_roles(sources: Sequence[Source], chosen: dict[str, str]) -> None:
     for source in sources:
         yields = has_complete and source.name.partition("-")[0] == "celeba"
         source.role = chosen.get(plain_key(source.name), "landmarks" if yields else source.role)
-        log.info("%s: %s photos; %s (role: %s).", source.name, f"{len(source):,}", _ROLES[source.role], source.role)
+        log.info("%s; %s (role: %s).", source, _ROLES[source.role], source.role)
 
 
 def quotas(photos: Photos, settings: CropSettings) -> tuple[np.ndarray, np.ndarray, list[Skip]]:

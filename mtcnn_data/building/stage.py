@@ -17,6 +17,7 @@ from xxhash import xxh3_64_hexdigest
 from mtcnn_data import storage
 from mtcnn_data.building.lock import locked
 from mtcnn_data.errors import UserError
+from mtcnn_data.settings import changes
 from mtcnn_data.sources.photo import Skip
 from mtcnn_data.store.dataset import Count, Dataset, Description, Paths, Shard
 
@@ -39,11 +40,7 @@ def receipt_url(work: Paths, task: str) -> str:
 
 
 def differences(old: Description, new: Description) -> list[str]:
-    found = [
-        f"{key} was {old.recipe.get(key)!r}, now {new.recipe.get(key)!r}"
-        for key in old.recipe | new.recipe
-        if old.recipe.get(key) != new.recipe.get(key)
-    ]
+    found = changes(old.recipe, new.recipe)
     before, after = ({source["name"]: source for source in d.sources} for d in (old, new))
     if before.keys() != after.keys():
         return [*found, f"the sources were {', '.join(before)}, now {', '.join(after)}"]

@@ -132,10 +132,11 @@ class CropLoader(Loader[CropBatch]):
 
 
 def _shares(ratio: Sequence[float] | None) -> np.ndarray:
-    shares = np.array([1] if ratio is None else ratio, np.float64)
-    if ratio is not None and not (shares.shape == (4,) and shares.min() >= 0 and 0 < shares.sum() < np.inf):
+    shares = np.array([1] if ratio is None else ratio)
+    four = shares.shape == (4,) and shares.dtype.kind in "iuf"
+    if ratio is not None and not (four and shares.min() >= 0 and 0 < shares.sum() < np.inf):
         raise UserError(f"ratio needs four shares, for {', '.join(geometry.KINDS)}, such as (3, 1, 1, 2).")
-    return shares
+    return shares.astype(np.float64)
 
 
 def _pool(shards: Shards, selection: Selection, wanted: np.ndarray | None, shuffle: bool) -> Pool:

@@ -120,6 +120,21 @@ def _at(url: str, loose: bool) -> list[Found]:
     return [Found(format, folder.above if folder.name.lower() in format.folders else folder, [file])]
 
 
+def _nothing_at(url: str, need: Need, others: bool) -> UserError:
+    size = storage.size(url)
+    if size is None:
+        hint = " For several sizes, repeat --size." if storage.basename(url).isdecimal() else ""
+        return UserError(f"{url} does not exist.{hint or ' ' + _WHAT_TO_PUT[need]}")
+    if need == "boxes" and (others or (size == storage.FOLDER and any(Folder(url).photos(_DEPTH)))):
+        return UserError(
+            f"{url} has photos but no face boxes. If their lists lie in a folder above, name that. "
+            "For LFW, get the landmark lists (trainImageList.txt, with lfw_5590/ and net_7876/). "
+            "For face comparison, run `mtcnn-data build-faces`. "
+            "To label photos with the detector, run `mtcnn-models detect`."
+        )
+    return UserError(f"There is no dataset with {need} in {url}. {_WHAT_TO_PUT[need]}")
+
+
 def discover(sources: Sources, need: Need, loose: bool = False) -> list[Found]:
     """The datasets that can give what is needed, each once. `loose` also admits photos without labels."""
     if not isinstance(sources, list | tuple):
@@ -128,18 +143,12 @@ def discover(sources: Sources, need: Need, loose: bool = False) -> list[Found]:
     for url in map(storage.normal, sources or ["data"]):
         found = _at(url, loose)
         fitting = [dataset for dataset in found if loose or need in dataset.format.gives]
-        if found and not fitting and need == "boxes":
-            raise UserError(
-                f"{url} has photos of people but no face boxes. For LFW, get the landmark lists "
-                "(trainImageList.txt, with lfw_5590/ and net_7876/). For face comparison, run "
-                "`mtcnn-data build-faces`. To label photos with the detector, run `mtcnn-models detect`."
-            )
         if not fitting:
-            raise UserError(f"There is no dataset with {need} in {url}. {_WHAT_TO_PUT[need]}")
+            raise _nothing_at(url, need, bool(found))
         for dataset in found:
             if dataset not in fitting:
                 log.info("Passing over %s: it names no %s.", dataset.folder.url, need)
                 continue
             known = datasets.setdefault((dataset.folder.url, dataset.format), dataset)
             known.files.extend([file for file in dataset.files if file not in known.files])
-    return sorted(datasets.values(), key=lambda dataset: dataset.name)
+    return sorted(datasets.values(), key=lambda dataset: (dataset.name, dataset.folder.url))

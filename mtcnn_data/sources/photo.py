@@ -75,8 +75,8 @@ class Reading:
         return self.folder.relative(file.url).rpartition("/")[0]
 
     def split_of(self, file: File) -> str:
-        """The split that a file's path names."""
-        words = re.findall("[a-z]+", self.folder.relative(file.url).lower())
+        """The split that a word in a file's path names, or else the whole name of the dataset's folder."""
+        words = [self.folder.name.lower(), *re.findall("[a-z]+", self.folder.relative(file.url).lower())]
         return next((split for word in reversed(words) if (split := split_named(word))), "train")
 
 

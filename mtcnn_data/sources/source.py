@@ -11,6 +11,7 @@ import numpy as np
 from xxhash import xxh3_64
 
 from mtcnn_data import limits
+from mtcnn_data.console import short
 from mtcnn_data.errors import UserError
 from mtcnn_data.sources.columns import BOX, FACE_WIDTH, FLAW, LANDMARKS, Origin, Photos, hashes
 from mtcnn_data.sources.discover import Found, Sources, discover
@@ -130,8 +131,16 @@ class Source:
         """Some rows, or all of them at once."""
         return gather([self], np.arange(len(self)) if rows is None else rows)
 
-    def batches(self) -> Iterator[Photos]:
-        return (self.photos(np.arange(at, min(at + _BATCH, len(self)))) for at in range(0, len(self), _BATCH))
+    def batches(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Photos]]:
+        return ((batch, self.photos(batch)) for batch in np.split(rows, range(_BATCH, len(rows), _BATCH)))
+
+    def sample(self, limit: int, rows: np.ndarray | None = None) -> np.ndarray:
+        """At most `limit` of the rows, always the same ones, taken person by person. 0 is no limit."""
+        rows = np.arange(len(self), dtype=np.int32) if rows is None else rows
+        return np.sort(rows[hashes(self.groups(), seed=2)[rows].argsort(kind="stable")[:limit]]) if limit else rows
+
+    def __str__(self) -> str:
+        return f"{self.name}: {len(self):,} photos in {short(self.url)}"
 
 
 def gather(sources: Sequence[Source], rows: np.ndarray) -> Photos:
@@ -180,5 +189,5 @@ def check_bad_photos(source: Source, unreadable: Sequence[Skip]) -> None:
         raise UserError(
             f"{source.url}: {bad:,} of {listed:,} photos are missing or unreadable, more than "
             f"{limits.BAD_PHOTO_SHARE:.0%}; for one, {example.image} ({example.detail or example.reason}). "
-            "Unpack the photos again, or cut the lists down to those you have."
+            "Check that the names lead to the photos from that folder, or cut the lists down to the photos you have."
         )

@@ -85,7 +85,7 @@ def _read_file(reading: Reading, file: File) -> Iterator[Photo]:
     beside = reading.beside(file)
     # `mtcnn-models detect` names photos as they were typed, so relative to where it ran.
     here = [] if storage.is_remote(file.url) else [reading.folder.relative(storage.normal(os.curdir))]
-    find = reading.finder(beside, "", "images", "photos", f"{beside}/images", *here)
+    find = reading.finder(beside, "", "images", "photos", f"{beside}/images", *here, "..")
 
     def values(line: int, row: dict[str, str], names: Sequence[str]) -> list[float] | None:
         cells = [row.get(name, "") for name in names]

@@ -12,6 +12,7 @@ import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
 
 from mtcnn_data import storage
+from mtcnn_data.console import short
 from mtcnn_data.errors import DamagedShard, UserError
 from mtcnn_data.store import manifest
 from mtcnn_data.store.manifest import FORMAT_VERSION
@@ -124,6 +125,18 @@ def dataset_of(shard_path: object) -> str:
     return found[1]
 
 
+def _unfinished(url: str, paths: Paths) -> UserError:
+    if storage.size(paths.staging) is not None:
+        return UserError(f"{url} is not a finished dataset. Run its build command again to finish it.")
+    places = () if storage.is_remote(url) else (url, storage.parent(url))
+    folders = {f"{place.removesuffix('/manifests')}/manifests" for place in places}
+    near = [f"{at}/{name[:-5]}" for at in folders for name in storage.listing(at) if name.endswith(".json")]
+    cure = (
+        f"Name one of: {', '.join(map(short, sorted(near)))}." if near else "Name a folder such as manifests/crops-12."
+    )
+    return UserError(f"{url} is not a finished dataset: {url}.json does not exist. {cure}")
+
+
 @dataclass
 class Dataset:
     paths: Paths
@@ -135,10 +148,7 @@ class Dataset:
         paths = Paths(storage.parent(storage.parent(url)).rstrip("/"), storage.basename(url))
         description = Description.read(paths.description)
         if description is None:
-            raise UserError(
-                f"{url} is not a finished dataset: {paths.description} is missing. Name a manifest "
-                "folder such as manifests/crops-12, or run its build command again to finish it."
-            )
+            raise _unfinished(url, paths)
         for shard in description.shards:
             if dataset_of(shard.path) != paths.name:
                 raise UserError(f"{url} was built as {dataset_of(shard.path)}. Give it that name again.")

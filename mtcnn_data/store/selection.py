@@ -36,6 +36,17 @@ def _matching(part: pa.Table, where: Any) -> np.ndarray:
         ) from None
 
 
+def _no_rows(shards: Shards, source: Any, split: str | None, where: Any) -> UserError:
+    held = {shard.split for _, shard in shards.listed}
+    if is_frame(source):
+        held = {shards.listed[index][1].split for index in np.unique(shards.shard_of(shards.positions(source)))}
+    if split and split not in held:
+        return UserError(f"There are no rows in split={split!r}. Choose one of: {', '.join(sorted(held))}.")
+    kinds = sorted({count.kind for dataset in shards.datasets for count in dataset.description.counts})
+    hint = f" The kinds are: {', '.join(kinds)}." if "kind" in str(where) else ""
+    return UserError(f"There are no rows{f' in split={split!r}' if split else ''} that pass the filter {where}.{hint}")
+
+
 def select(shards: Shards, source: Any, split: str | None, where: Any, labels: bool = False) -> Selection:
     """The rows of a split (None for all) that pass `where`, in the order of the manifests or the DataFrame."""
     if split is not None and split not in SPLITS:
@@ -62,7 +73,5 @@ def select(shards: Shards, source: Any, split: str | None, where: Any, labels: b
         theirs = None if selection.labels is None or stored is None else kinds[stored.searchsorted(positions)]
         selection = Selection(np.unique(shards.shard_of(positions)), positions, rows, theirs)
     if not len(selection.shards if selection.positions is None else selection.positions):
-        held = ", ".join(sorted({shard.split for _, shard in shards.listed}))
-        narrowed = " that pass the filter" if where is not None or is_frame(source) else ""
-        raise UserError(f"There are no rows in split={split!r}{narrowed}. The manifest's splits are: {held}.")
+        raise _no_rows(shards, source, split, where)
     return selection

@@ -16,20 +16,22 @@ COLUMNS = ("a", "b", "score", "same", "found_a", "found_b")
 
 
 class Listed(NamedTuple):
-    names: np.ndarray  # (N, 2) paths in the dataset
-    same: np.ndarray  # 1, 0, or -1 where the list does not say
+    names: np.ndarray  # (N, 2) as the list spells them
+    same: np.ndarray  # false where the list does not say
     fold: np.ndarray
     found: np.ndarray  # (N, 2)
     scores: dict[str, np.ndarray]  # by model
     left_out: int
 
 
-def score_listed(comparer: Comparer, sources: Sources) -> Listed:
+def score_listed(comparer: Comparer, sources: Sources, labelled: bool = False) -> Listed:
     paired = [source for source in read_sources(sources, "pairs") if len(source.pairs)]
     if len(paired) != 1:
         named = ", ".join(source.url for source in paired) or "none"
         raise UserError(f"Name one list of pairs, such as LFW's pairs.txt or a CSV of a,b,label. Found: {named}.")
     source, bad = paired[0], dict[int, Skip]()
+    if labelled and (source.pairs[:, 2] < 0).any():
+        raise UserError("Scoring needs a `label` column: 1 for the same person, else 0.")
     photos = source.photos()
 
     def pictures() -> Iterator[Picture]:
@@ -48,7 +50,8 @@ def score_listed(comparer: Comparer, sources: Sources) -> Listed:
     pairs = source.pairs[whole]
     rows = np.ascontiguousarray(pairs[:, :2])
     scores = comparer.scores(embedded, rows)
-    return Listed(photos.image[rows], pairs[:, 2], pairs[:, 3], embedded.found[rows], scores, int((~whole).sum()))
+    names = np.array(source.pair_names, object)[whole]
+    return Listed(names, pairs[:, 2] == 1, pairs[:, 3], embedded.found[rows], scores, int((~whole).sum()))
 
 
 def as_rows(comparer: Comparer, listed: Listed) -> list[list[Any]]:

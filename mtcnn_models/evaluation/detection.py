@@ -10,7 +10,7 @@ from mtcnn_data import geometry
 from mtcnn_data.building.plan import TEST, hold_out
 from mtcnn_data.console import progress
 from mtcnn_data.crops.picture import Picture
-from mtcnn_data.errors import BadPhoto, UserError
+from mtcnn_data.errors import BadPhoto, UserError, log
 from mtcnn_data.settings import NETS, Common
 from mtcnn_data.sources.columns import BOX, FLAW, LANDMARKS
 from mtcnn_data.sources.discover import Sources
@@ -22,6 +22,11 @@ from mtcnn_models.detection.detector import Detector, groups
 from mtcnn_models.detection.stages import Faces
 
 LEVELS = {"easy": 50, "medium": 30, "hard": 10}  # face heights, for photos that the official lists lack
+_SPLIT_NAMES = {
+    "train": "its train split",
+    "val": "its val split (for WIDER and FacePoint, photos held out of train)",
+    "test": "its test split (WIDER's val list, or FacePoint's test list)",
+}
 _MATCH_IOU = 0.5
 _FOUND_IOU = 0.3  # landmark sets draw their boxes by other conventions
 _THRESHOLDS = 1000
@@ -34,11 +39,11 @@ class Seen(NamedTuple):
     stages: Sequence[Faces]
 
 
-def scoring_set(source: Source, split: str | None) -> tuple[str, np.ndarray]:
+def scoring_set(source: Source, split: str | None, limit: int) -> tuple[str, np.ndarray]:
     """The photos to score: the test split, or without one those that a default build holds out."""
     hold_out(source, Common.val_share)
     split = split or ("test" if (source.split == TEST).any() else "val")
-    return split, np.flatnonzero(source.split == SPLITS.index(split))
+    return split, source.sample(limit, np.flatnonzero(source.split == SPLITS.index(split)))
 
 
 def look(detector: Detector, source: Source, rows: np.ndarray) -> list[Seen]:
@@ -156,17 +161,20 @@ def score_landmarks(seen: list[Seen]) -> dict[str, Any]:
 
 
 def _has_landmarks(source: Source) -> bool:
-    return any(np.isfinite(photos.faces[:, LANDMARKS]).any() for photos in source.batches())
+    return any(np.isfinite(photos.faces[:, LANDMARKS]).any() for _, photos in source.batches(np.arange(len(source))))
 
 
-def look_at(detector: Detector, sources: Sources, split: str | None, landmarks: bool) -> tuple[Source, list[Seen]]:
+def look_at(
+    detector: Detector, sources: Sources, split: str | None, limit: int, landmarks: bool
+) -> tuple[Source, list[Seen]]:
     """Runs the detector on the source that suits best: fully labelled for boxes, FacePoint for landmarks."""
     read = read_sources(sources, "boxes")
     if landmarks:
         source = max(read, key=lambda s: (_has_landmarks(s), s.role == "landmarks"))
     else:
         source = min(read, key=lambda s: ("complete", "partial", "landmarks").index(s.role))
-    split, rows = scoring_set(source, split)
+    split, rows = scoring_set(source, split, limit)
     if not len(rows):
         raise UserError(f"{source.url} has no photos in its {split} split. Choose another with --split.")
+    log.info("%s. Scoring %s of %s.", source, f"{len(rows):,}", _SPLIT_NAMES[split])
     return source, look(detector, source, rows)

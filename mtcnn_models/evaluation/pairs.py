@@ -22,7 +22,10 @@ def _best_threshold(scores: np.ndarray, same: np.ndarray) -> float:
 
 
 def score(scores: np.ndarray, same: np.ndarray, fold: np.ndarray) -> dict[str, Any]:
-    """Each fold is judged by the threshold that suits the others best. A list without folds is dealt into ten."""
+    """Each fold is judged by the threshold that suits the others best. A list without folds is dealt into ten.
+
+    A false-accept rate is left out where there are too few pairs of two people to measure it.
+    """
     false, true, _ = roc(scores, same)
     fold = fold if np.ptp(fold) else np.arange(len(same)) % _FOLDS
     held = [fold == number for number in np.unique(fold)]
@@ -32,14 +35,10 @@ def score(scores: np.ndarray, same: np.ndarray, fold: np.ndarray) -> dict[str, A
         "fold_accuracy": float(np.mean(folds)),
         "fold_deviation": float(np.std(folds)),
         "auc": auc(scores, same),
-        "true_accept_rate": {str(rate): float(true[false <= rate].max()) for rate in FALSE_ACCEPT_RATES},
+        "true_accept_rate": {
+            str(rate): float(true[false <= rate].max()) for rate in FALSE_ACCEPT_RATES if rate * (~same).sum() >= 1
+        },
     }
-
-
-def labels(listed: Listed) -> np.ndarray:
-    if (listed.same < 0).any():
-        raise UserError("Scoring needs a `label` column: 1 for the same person, else 0.")
-    return listed.same == 1
 
 
 def fit_weight(comparer: Comparer, listed: Listed) -> float:
@@ -48,12 +47,12 @@ def fit_weight(comparer: Comparer, listed: Listed) -> float:
         raise UserError("Fitting the fusion needs both facenet and siamese weights in the --weights folder.")
     base = comparer.fuse(listed.scores, 0)
     towards = comparer.fuse(listed.scores, 1) - base
-    return float(np.clip(towards @ (labels(listed) - base) / max(towards @ towards, 1e-12), 0, 1))
+    return float(np.clip(towards @ (listed.same - base) / max(towards @ towards, 1e-12), 0, 1))
 
 
 def score_pairs(comparer: Comparer, listed: Listed) -> tuple[dict[str, Any], dict[str, tuple[Any, Any]]]:
     """The scores of each model alone and fused, and their ROC curves."""
-    same, by_model = labels(listed), dict(listed.scores)
+    same, by_model = listed.same, dict(listed.scores)
     result: dict[str, Any] = {"pairs": len(same), "left_out": listed.left_out}
     result["photos_without_a_face"] = len(set(listed.names[~listed.found]))
     if len(by_model) > 1:

@@ -68,6 +68,8 @@ class Model(nn.Module):
     def load(cls, weights: storage.Location | None = None) -> Self:
         """Ready to run, from a folder of weights, a file, or with None the bundled weights."""
         path = Path(weights) if weights and Path(weights).is_file() else cls.file_in(weights)
+        if path is None and weights and storage.size(storage.normal(weights)) is None:
+            raise UserError(f"{weights} does not exist. Name a folder of weights.")
         if path is None:
             raise UserError(
                 f"{weights or BUNDLED} holds no {cls.name}.safetensors or {cls.foreign_files[0]}. "
@@ -77,7 +79,7 @@ class Model(nn.Module):
         if about and about["format_version"] > FORMAT_VERSION:
             raise UserError(f"{path} has format {about['format_version']}. Upgrade mtcnn-data to read it.")
         if about and about["model"] != cls.name:
-            raise UserError(f"{path} holds {about['model']} weights, not {cls.name}.")
+            raise UserError(f"{path} holds {about['model']} weights, not {cls.name}. Name a folder that has both.")
         try:
             model = cls(**about["shape"]) if about else cls.from_foreign(state)
             if about:

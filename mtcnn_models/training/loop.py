@@ -22,7 +22,7 @@ from mtcnn_data import storage
 from mtcnn_data.console import progress
 from mtcnn_data.errors import UserError, log
 from mtcnn_data.memory import keep_freed_memory
-from mtcnn_data.settings import Recipe
+from mtcnn_data.settings import Recipe, changes
 from mtcnn_models.nets.mtcnn import CASCADE
 from mtcnn_models.nets.weights import FORMAT_VERSION, pick_device, read_file
 from mtcnn_models.plots import plot_curves
@@ -117,10 +117,12 @@ class _Run:
         self.step, self.history, self.sums = 0, list[dict[str, float]](), dict[str, Any]()
 
     def _is_this_run(self, other: dict[str, Any], path: Path, overwrite: bool) -> bool:
-        changed = [key for key, value in self.identity.items() if other.get(key) != value]
+        changed = changes(other, self.identity)
         if changed and not overwrite:
-            named = ", ".join(changed) if other else "origin"
-            raise UserError(f"{path} differs in: {named}. Add --overwrite to replace it, or choose another --out.")
+            named = "; ".join(changed) if other else "it comes from elsewhere"
+            raise UserError(
+                f"{path} is of another run: {named}. Add --overwrite to replace it, or choose another --out."
+            )
         return not changed
 
     def resume(self, overwrite: bool) -> bool:

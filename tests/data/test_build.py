@@ -167,6 +167,32 @@ def test_only_damaged_shards_are_rebuilt(demo, out, tmp_path):
     assert tree(tmp_path) == tree(out) and shards[2].stat().st_mtime_ns == untouched
 
 
+def test_a_limit_takes_the_same_photos_and_whole_people(small, demo):
+    few, more = (rows_of(build(small, size=12, limit=n, name=f"n{n}", workers=1)) for n in (4, 9))
+    assert few["image"].nunique() == 4 and set(few["image"]) < set(more["image"]) and more["image"].nunique() == 9
+    (planned,) = build_faces(demo / "celeba", size=16, limit=20, dry_run=True)
+    people = rows_of(build_faces(demo / "celeba", size=16, limit=20))["identity"].value_counts()
+    assert planned.description.rows == people.sum() == 20 and len(people) <= 5
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("build nowhere --size 12", "nowhere does not exist"),
+        ("build set --size 12 24", "repeat --size"),
+        ("build loose --size 12", "run `mtcnn-models detect`"),
+        ("inspect crops-12", "Name one of: manifests/crops-12."),
+        ("inspect manifests", "Name one of: manifests/crops-12."),
+        ("inspect manifests/crops-48", "Name one of: manifests/crops-12."),
+        ("preview manifests/crops-12 --where kind=pos", "The kinds are: negative, part, positive."),
+    ],
+)
+def test_a_slip_is_named(small, tmp_path, line, message):
+    photo(tmp_path / "loose/a.jpg")
+    build(small, size=12, workers=1)
+    assert message in cli(f"data {line}", status=1).stderr
+
+
 def test_a_dry_run_predicts_and_writes_nothing(small, tmp_path):
     (planned,) = json.loads(cli("data build --size 12 --out o --dry-run --json", small).stdout)
     assert not (tmp_path / "o").exists()

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import POINTS, labels, photo, rows_of, texture, write
+from support import POINTS, labels, own_dataset, photo, rows_of, texture, write
 
 from mtcnn_data import UserError, build_faces, limits
 from mtcnn_data.sources.folder import Folder
@@ -221,6 +221,13 @@ def test_scattered_rows_of_one_photo_merge(tmp_path):
     photos = source.photos(np.array([1, 0]))
     assert [faces[:, 0].tolist() for faces in photos.each_faces()] == [[5], [1, 3]]
     assert (photos.identity.tolist(), photos.split.tolist()) == (["Bo", ""], [0, 2])
+
+
+@pytest.mark.parametrize("given", [["set"], ["set/train", "set/test/labels.csv"], ["set/train", "set/test"]])
+def test_a_folder_named_test_is_never_trained_on(tmp_path, given):
+    for split in ("train", "test"):
+        own_dataset(tmp_path / "set" / split, [["a.jpg", 1, 2, 30, 40]])
+    assert [(s.name, s.split.tolist()) for s in read_sources(given, "boxes")] == [("labels", [2]), ("labels-2", [0])]
 
 
 def test_celeba_rows_may_repeat_but_not_disagree(tmp_path):

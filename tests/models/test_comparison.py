@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from support import cli, photo, rows_of, write
+from support import cli, photo, rows_of, texture, write
 
 from mtcnn_data import UserError
 from mtcnn_models import Comparer, FaceNet, align
@@ -22,7 +22,7 @@ def test_scores_by_hand():
     scores, same = np.array([0.9, 0.6, 0.6, 0.2]), np.array([True, True, False, False])
     assert auc(scores, same) == 0.875
     result = score(np.tile([0.3, 0.1], 10), np.tile([True, False], 10), np.arange(20) // 2)
-    assert (result["accuracy"], result["fold_accuracy"], result["true_accept_rate"]["0.001"]) == (0.5, 1, 1)
+    assert (result["accuracy"], result["fold_accuracy"], result["true_accept_rate"]) == (0.5, 1, {"0.1": 1})
 
 
 def test_calibration_finds_the_true_curve():
@@ -58,6 +58,13 @@ def test_a_list_embeds_each_photo_once(tmp_path, monkeypatch):
     rows = pd.read_csv(io.StringIO(cli("models compare --pairs list.csv").stdout))
     assert embedded == [3] and rows["a"].tolist() == ["a.jpg", "b.jpg", "./=c.jpg"] and rows["same"].all()
     assert "`label` column" in cli("models evaluate pairs list.csv", status=1).stderr
+
+
+def test_a_list_keeps_its_names_and_a_lost_pair_fails_the_command(tmp_path):
+    names = [str(photo(tmp_path / f"{at}.jpg", texture(24, 24))) for at in range(21)]
+    write(tmp_path / "lists/mine.csv", "a,b\ngone.jpg,gone.jpg\n" + "".join(f"{name},{name}\n" for name in names))
+    result = cli("models compare --pairs lists/mine.csv", status=1)
+    assert pd.read_csv(io.StringIO(result.stdout))["a"].tolist() == names and "1 of 22 pairs" in result.stderr
 
 
 def test_real_pairs(real, comparer):

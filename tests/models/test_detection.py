@@ -132,7 +132,7 @@ def test_mining_is_repeatable_and_knows_its_weights(demo, trained):
     mine(demo / "celeba", size=[12, 24], weights=trained, out="a", workers=2, background=100)
     mine(demo / "celeba", size=24, weights=trained, out="b", workers=1, background=100)
     assert tree("b").items() < tree("a").items()
-    with pytest.raises(UserError, match="weights was"):
+    with pytest.raises(UserError, match="other nets"):
         mine(demo / "celeba", size=24, out="b", background=100)
 
 

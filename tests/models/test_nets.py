@@ -107,6 +107,8 @@ def test_bad_weight_files_are_named_and_never_run(tmp_path):
 
 def test_onnx_agrees_with_torch_at_other_sizes():
     cli("models export --out o")
+    assert "--overwrite" in cli("models export --out o", status=1).stderr
+    assert onnxruntime.InferenceSession("o/onet.onnx").get_modelmeta().custom_metadata_map == {"size": "48"}
     for kind, images in {
         PNet: pixels(3, 31, 45),
         RNet: pixels(5, 24),

@@ -76,7 +76,7 @@ def test_train_writes_weights_metrics_and_curves(crops, tmp_path):
     train("pnet", crops, recipe=ROOT / "pipelines/plain.toml", epochs=2, arch="padded", threshold=0.25)
     assert PNet.load("models").scoring.threshold == 0.25
     assert tree("models")["pnet.metrics.jsonl"] == files["pnet.metrics.jsonl"]
-    assert "differs in: seed" in cli(f"{line} --seed 1", status=1).stderr
+    assert "seed was 0, now 1" in cli(f"{line} --seed 1", status=1).stderr
     with pytest.raises(UserError, match="needs 48 px"):
         train(ONet.name, crops)
 
