@@ -208,7 +208,8 @@ def _finish(job: Job, target: _Target) -> Built:
     shards = [receipt.shard for receipt in receipts if receipt.shard]
     try:
         for source in job.work.sources:
-            check_bad_photos(source, [s for s in skipped if s.reason == UNREADABLE and s.source == source.name])
+            unreadable = [skip for skip in skipped if skip.reason == UNREADABLE and skip.source == source.name]
+            check_bad_photos(source, unreadable, job.settings.limit)
         if not shards:
             raise UserError(f"No photo gave a crop for {stage.paths.name}. Check the labels against the photos.")
     except UserError:

@@ -20,18 +20,8 @@ class Drawn(NamedTuple):
 
 def _ellipse(canvas: np.ndarray, centre: Any, axes: Any, angle: float, colour: Any, arc: Any = (0, 360)) -> None:
     centre, axes = ((np.asarray(value) * 2**_FRACTION).round().astype(int).tolist() for value in (centre - 0.5, axes))
-    cv2.ellipse(
-        canvas,
-        centre,
-        axes,
-        angle,
-        arc[0],
-        arc[1],
-        np.asarray(colour, float).tolist(),
-        cv2.FILLED,
-        cv2.LINE_AA,
-        _FRACTION,
-    )
+    fill = np.asarray(colour, float).tolist()
+    cv2.ellipse(canvas, centre, axes, angle, arc[0], arc[1], fill, cv2.FILLED, cv2.LINE_AA, _FRACTION)
 
 
 def _background(rng: np.random.Generator, width: int, height: int) -> np.ndarray:

@@ -32,7 +32,7 @@ def _row(name: str, values: Iterable[float], digits: int = 0) -> str:
 def _celeba(folder: Path, count: int, rng: np.random.Generator) -> None:
     boxes, landmarks, splits, identities = [], [], [], []
     for index in range(count):
-        name, person, (width, height) = (f"{index + 1:06d}.jpg", index // _PHOTOS_EACH, rng.integers(160, 320, 2))
+        name, person, (width, height) = f"{index + 1:06d}.jpg", index // _PHOTOS_EACH, rng.integers(160, 320, 2)
         face_width = np.exp(rng.uniform(np.log(24), np.log(0.6 * min(width, height))))
         _, box, points = _save(folder / "img_celeba" / name, draw(person, rng, width, height, face_width))
         boxes.append(_row(name, [*box[:2], *(box[2:] - box[:2])]))
@@ -73,7 +73,7 @@ def _lfw(folder: Path, count: int, rng: np.random.Generator) -> None:
 
 def write_demo(folder: storage.Location, photos: int = 400, seed: int = 0) -> str:
     """Gives the folder that holds the three datasets. Drawing the same demo again changes nothing."""
-    data, note = (Path(storage.normal(folder)) / "data", f"Drawn by mtcnn-data demo: {photos} photos, seed {seed}.\n")
+    data, note = Path(storage.normal(folder)) / "data", f"Drawn by mtcnn-data demo: {photos} photos, seed {seed}.\n"
     marker = data / "README.txt"
     if data.exists() and any(data.iterdir()) and not (marker.is_file() and marker.read_bytes() == note.encode()):
         raise UserError(f"{data} already holds other files, and nothing is ever written over. Choose another DIR.")

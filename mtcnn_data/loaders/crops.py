@@ -114,14 +114,14 @@ class CropLoader(Loader[CropBatch]):
     def _batch(self, streams: list[Stream], spans: list[list[int]], rng: np.random.Generator) -> CropBatch:
         count = sum(stop - start for start, stop in spans)
         pixels, rows = np.empty((count, self.size, self.size, 3), np.uint8), np.empty(count, np.int64)
-        targets, slots = (np.empty(count, TARGETS), rng.permutation(count) if self.shuffle else np.arange(count))
+        targets, slots = np.empty(count, TARGETS), rng.permutation(count) if self.shuffle else np.arange(count)
         for stream, (start, stop) in zip(streams, spans, strict=True):
             if stop > start:
                 indices, mine, slots = stream.take(start, stop), slots[: stop - start], slots[stop - start :]
                 positions = stream.pool.at(indices)
                 stream.reader.crops(positions, pixels.reshape(count, -1), targets[:, None].view(np.uint8), mine)
                 rows[mine] = positions if stream.pool.rows is None else stream.pool.rows[indices]
-        images, boxes, landmarks = (planar(pixels), targets["values"][:, :4].copy(), targets["values"][:, 4:].copy())
+        images, boxes, landmarks = planar(pixels), targets["values"][:, :4].copy(), targets["values"][:, 4:].copy()
         has_box, has_landmarks = targets["has_box"].copy(), targets["has_landmarks"].copy()
         if self.augment:
             images, flipped = self.augment.apply(images, rng)

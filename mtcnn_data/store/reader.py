@@ -207,7 +207,7 @@ class Reader:
         import simplejpeg
 
         size = self.shards.size
-        images, buffer = (np.empty((len(positions), size, size, 3), np.uint8), memoryview(bytearray(lengths.max())))
+        images, buffer = np.empty((len(positions), size, size, 3), np.uint8), memoryview(bytearray(lengths.max()))
         places = zip(self.shards.shard_of(positions).tolist(), offsets.tolist(), lengths.tolist(), strict=True)
         for image, (shard, offset, length) in zip(images, places, strict=True):
             self.block(shard, offset, buffer[:length])

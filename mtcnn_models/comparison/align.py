@@ -93,7 +93,7 @@ def align(
 ) -> list[Built]:
     """`mtcnn-models align` from Python: `build_faces`, with the detector's landmarks."""
     options, file = Options.take(keywords), Recipe(recipe)
-    settings, detector = (file.settings(FaceSettings, file.table("faces"), keywords), Detector(weights, device=device))
+    settings, detector = file.settings(FaceSettings, file.table("faces"), keywords), Detector(weights, device=device)
     job = face_job(sources, settings, _Framer(detector), detecting=True)
     job.recipe = {size: {"weights": [net.digest() for net in detector.stages.nets]} for size in settings.size}
     return run(job, options)

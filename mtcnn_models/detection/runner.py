@@ -26,7 +26,7 @@ def _activate_and_pool(x: np.ndarray, slopes: np.ndarray, size: int, channels: i
     second, third = line[channels:], line[(size - 1) * channels :]
     for n in range(len(x)):
         for y in range(out.shape[1]):
-            a, b, c = (x[n, 2 * y], x[n, min(2 * y + 1, x.shape[1] - 1)], x[n, min(2 * y + size - 1, x.shape[1] - 1)])
+            a, b, c = x[n, 2 * y], x[n, min(2 * y + 1, x.shape[1] - 1)], x[n, min(2 * y + size - 1, x.shape[1] - 1)]
             for at in range(length):
                 high, low, slope = max(a[at], b[at], c[at]), min(a[at], b[at], c[at]), slopes[at]
                 # With a negative slope, the lowest value may come out highest.

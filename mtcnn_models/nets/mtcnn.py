@@ -87,10 +87,10 @@ class Net(Model):
         mine = net.state_dict()
         for at in range(len(net.layers)):
             if (weight := state.get(f"dense{at + 1}.weight")) is not None:  # flattened by width, height, channel
-                weight, name = (weight.unflatten(1, (_LAST_MAP, _LAST_MAP, -1)).transpose(1, 2).flatten(1), "dense")
+                weight, name = weight.unflatten(1, (_LAST_MAP, _LAST_MAP, -1)).transpose(1, 2).flatten(1), "dense"
             else:
                 weight, name = state[f"conv{at + 1}.weight"], "conv"
-            mine[f"layers.{at}.map.weight"], mine[f"layers.{at}.map.bias"] = (weight, state[f"{name}{at + 1}.bias"])
+            mine[f"layers.{at}.map.weight"], mine[f"layers.{at}.map.bias"] = weight, state[f"{name}{at + 1}.bias"]
             mine[f"layers.{at}.slope"] = state[f"prelu{at + 1}.weight"]
         for part in ("weight", "bias"):
             heads = [state.get(f"{name}{len(net.layers) + 1}_{head}.{part}") for head in (1, 2, 3)]

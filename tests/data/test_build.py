@@ -170,6 +170,9 @@ def test_only_damaged_shards_are_rebuilt(demo, out, tmp_path):
 def test_a_limit_takes_the_same_photos_and_whole_people(small, demo):
     few, more = (rows_of(build(small, size=12, limit=n, name=f"n{n}", workers=1)) for n in (4, 9))
     assert few["image"].nunique() == 4 and set(few["image"]) < set(more["image"]) and more["image"].nunique() == 9
+    (small / few["image"][0]).write_bytes(b"")
+    with pytest.raises(UserError, match="1 of 4 photos"):
+        build(small, size=12, limit=4, workers=1)
     (planned,) = build_faces(demo / "celeba", size=16, limit=20, dry_run=True)
     people = rows_of(build_faces(demo / "celeba", size=16, limit=20))["identity"].value_counts()
     assert planned.description.rows == people.sum() == 20 and len(people) <= 5
