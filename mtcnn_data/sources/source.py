@@ -37,7 +37,7 @@ class Source:
         self.skipped = reading.skipped + [Skip(name, image, -1, reason) for image, reason in bad.items()]
         self.split, self.count = np.fromiter(self.column("split"), np.int8), self.catalogue.counts()
         if self.count.max(initial=0) > limits.FACES_PER_PHOTO:
-            (crowded,) = self.catalogue.records(self.count.argmax()[None])
+            (crowded,) = self.catalogue.records(np.array([self.count.argmax()]))
             raise UserError(
                 f"{self.url}: {crowded.image} has {self.count.max():,} faces; the limit is "
                 f"{limits.FACES_PER_PHOTO:,}. Check the annotations, or cut the photo up."
