@@ -10,10 +10,12 @@ import pandas as pd
 import pytest
 import webdataset
 from PIL import Image, ImageDraw
+from scipy.ndimage import map_coordinates
 from support import OFFSETS, POINTS, WINDOW, own_dataset, photo, rows_of, skipped_of, texture, write
 from truth import annotations, check_labels
 
-from mtcnn_data import CropLoader, UserError, build, read_images
+from mtcnn_data import CropLoader, UserError, build, geometry, read_images
+from mtcnn_data.crops.picture import Picture
 
 FACE = [60, 40, 130, 120]
 
@@ -58,6 +60,21 @@ def test_crops_have_no_shift(tmp_path, size, suffix):
     )
     centres = (rows[WINDOW[:2]].to_numpy() + rows[WINDOW[2:]].to_numpy()) / 2
     assert np.abs((read_images(rows).mean(axis=(1, 2))[:, :2] + 0.5 - centres).mean(axis=0)).max() < 0.4
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (40, 1), (1, 40), (2, 3), (90, 70), (1, 9_000_000)])
+def test_any_window_is_sampled_bilinearly_and_the_edge_repeats(shape):
+    rng, size = np.random.default_rng(0), 25
+    pixels = rng.integers(256, size=(*shape, 3), dtype=np.uint8)
+    centres = rng.choice([0, 0.5, 1], (60, 2)) * shape[::-1] + rng.normal(size=(60, 2)) * rng.choice([9, 5000], (60, 1))
+    sides, angles, flipped = rng.uniform(5, 2.2 * size, 60), rng.choice([0, 7, -45], 60), rng.integers(2, size=60)
+    windows = geometry.windows_at(centres, sides)
+    windows[:, geometry.ANGLE], windows[:, geometry.FLIPPED] = angles, flipped
+    steps = (np.arange(size) + 0.5) / size - 0.5
+    grid = steps * (1 - 2 * flipped[:, None, None]) + 1j * steps[:, None]
+    places = (centres @ [1, 1j] - 0.5 - 0.5j + grid.T * sides * np.exp(1j * np.radians(angles))).T
+    expected = map_coordinates(pixels[..., 1], [places.imag, places.real], float, order=1, mode="nearest")
+    assert np.abs(Picture(pixels).cut(windows, size)[..., 1] - expected).max() < 3
 
 
 def test_every_landmark_sits_on_its_dot(tmp_path):
