@@ -32,7 +32,8 @@ BASELINES = {
     "import click": python("import click"),
     "import torch": python("import torch"),
     "import NumPy, pyarrow": python("import numpy, pyarrow.parquet"),
-    "decode the photos": floor("decode", "photos"),
+    "decode, write as many bytes": floor("decode", "photos", "shards/crops-12"),
+    "the same for three sizes": floor("decode", "photos", "shards/all-*"),
     "decode, shrink and encode": floor("shrink", "people"),
     "sha1sum the shards": ["sh", "-c", "sha1sum shards/crops-12/*"],
     "pandas reads the manifest": python(f"import pandas; pandas.read_parquet('{CROPS}')"),
@@ -46,10 +47,10 @@ BASELINES = {
 STEPS = {
     "mtcnn-data --help": ([DATA, "--help"], "import click"),
     "mtcnn-models --help": ([MODELS, "--help"], "import click"),
-    "build": ([DATA, "build", "labels.csv", "--size", 12], "decode the photos"),
+    "build": ([DATA, "build", "labels.csv", "--size", 12], "decode, write as many bytes"),
     "build, three sizes": (
         [DATA, "build", "labels.csv", *["--size", "12", "--size", "24", "--size", "48", "--name", "all"]],
-        "decode the photos",
+        "the same for three sizes",
     ),
     "build, finished": ([DATA, "build", "labels.csv", "--size", 12], "import NumPy, pyarrow"),
     "build-faces": ([DATA, "build-faces", "people", "--size", 64], "decode, shrink and encode"),

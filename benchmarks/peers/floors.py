@@ -1,5 +1,6 @@
 """The least that a command's work allows, written plainly: floors.py NAME [ARGUMENT...]"""
 
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from glob import glob
@@ -9,17 +10,23 @@ def photos(folder):
     return glob(f"{folder}/**/*.jpg", recursive=True)
 
 
-def on_all_cores(function, folder):
+def on_all_cores(function, items):
     import cv2
 
     with ThreadPoolExecutor(cv2.getNumberOfCPUs()) as pool:
-        list(pool.map(function, photos(folder)))
+        list(pool.map(function, items))
 
 
-def decode(folder):
+def decode(folder, shards):
+    """Decodes the photos, and writes zeros in place of each shard."""
     import cv2
 
-    on_all_cores(lambda path: cv2.imread(path).shape, folder)
+    def write(shard):
+        with open(f"zeros-{shard.replace('/', '-')}", "wb") as file:
+            file.writelines([bytes(1 << 19)] * (os.path.getsize(shard) >> 19))
+
+    on_all_cores(lambda path: cv2.imread(path).shape, photos(folder))
+    on_all_cores(write, glob(f"{shards}/*.tar"))
 
 
 def shrink(folder):
@@ -28,7 +35,7 @@ def shrink(folder):
     def small(path):
         return cv2.imencode(".jpg", cv2.resize(cv2.imread(path), (64, 64), interpolation=cv2.INTER_AREA))
 
-    on_all_cores(small, folder)
+    on_all_cores(small, photos(folder))
 
 
 def detect(folder):
