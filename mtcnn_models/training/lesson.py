@@ -52,5 +52,11 @@ def mean_of(values: Tensor, weights: Tensor) -> Tensor:
     return (values * weights).sum() / weights.sum().clamp(min=1)
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 def on_device(batch: Any, device: torch.device) -> Any:
     return type(batch)(*(tensor.to(device, non_blocking=True) for tensor in batch))

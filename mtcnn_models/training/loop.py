@@ -29,7 +29,7 @@ from mtcnn_models.plots import plot_curves
 from mtcnn_models.settings import TRAINING, Scoring, TrainSettings
 from mtcnn_models.training.comparison import FaceNetLesson, SiameseLesson
 from mtcnn_models.training.detector import NetLesson
-from mtcnn_models.training.lesson import Lesson, on_device
+from mtcnn_models.training.lesson import Lesson, has_bfloat16, on_device
 from mtcnn_models.training.optimiser import Optimiser
 
 CHECKPOINT_SECONDS = 30
@@ -159,10 +159,7 @@ class _Run:
 
     def _autocast(self) -> torch.autocast:
         kind, precision = self.lesson.device.type, self.settings.precision
-        if kind == "cuda":
-            fast = torch.cuda.is_bf16_supported(including_emulation=False)
-        else:
-            fast = kind == "cpu" and self.lesson.benefits_from_bfloat16 and torch.cpu._is_avx512_bf16_supported()
+        fast = has_bfloat16(self.lesson.device) and (kind == "cuda" or self.lesson.benefits_from_bfloat16)
         return torch.autocast(kind, torch.bfloat16, enabled=precision == "bfloat16" or (precision == "auto" and fast))
 
     def _batches(self) -> Iterator[Any]:

@@ -4,17 +4,12 @@ import math
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from mtcnn_models.settings import TrainSettings
 from mtcnn_models.training.lesson import Lesson
+from mtcnn_models.training.muon import Muon
 
 _WARM_UP = 0.04
-
-
-def _flat(weight: Tensor) -> Tensor:
-    """A channels-last kernel as a matrix over the same memory."""
-    return (weight.permute(0, 2, 3, 1) if weight.ndim == 4 else weight).flatten(1)
 
 
 class Optimiser:
@@ -22,18 +17,16 @@ class Optimiser:
 
     def __init__(self, lesson: Lesson, settings: TrainSettings, steps: int) -> None:
         self.settings, self.steps = settings, steps
-        self.hidden = list(lesson.matrices()) if settings.optimizer == "muon" else []
-        self.views = [_flat(weight.detach()) for weight in self.hidden]
-        rest = [p for p in lesson.parameters() if p.requires_grad and not any(p is other for other in self.hidden)]
+        hidden = list(lesson.matrices()) if settings.optimizer == "muon" else []
+        rest = [p for p in lesson.parameters() if p.requires_grad and not any(p is other for other in hidden)]
         decay = 0.0 if settings.optimizer == "adam" else settings.weight_decay
         groups = [
             {"params": [p for p in rest if (p.ndim > 1) == large], "weight_decay": decay * large}
             for large in (False, True)
         ]
         self.parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)]
-        if self.views:
-            options: dict[str, Any] = {"adjust_lr_fn": "match_rms_adamw", "ns_steps": lesson.muon_iterations}
-            self.parts.append(torch.optim.Muon(self.views, weight_decay=decay, **options))
+        if hidden:
+            self.parts.append(Muon(hidden, decay, lesson.muon_iterations))
 
     def rate(self, step: int) -> float:
         if self.settings.schedule == "constant":
@@ -42,9 +35,6 @@ class Optimiser:
         return self.settings.learning_rate * warm * (1 + math.cos(math.pi * step / self.steps)) / 2
 
     def step(self, step: int) -> None:
-        for view, weight in zip(self.views, self.hidden, strict=True):
-            assert weight.grad is not None
-            view.grad, weight.grad = _flat(weight.grad), None
         for part in self.parts:
             for group in part.param_groups:
                 group["lr"] = self.rate(step)

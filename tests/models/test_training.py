@@ -13,7 +13,7 @@ from mtcnn_data.loaders.faces import FaceBatch
 from mtcnn_models import Comparer, ONet, PNet, RNet, Siamese, train
 from mtcnn_models.nets import siamese
 from mtcnn_models.settings import NetSettings
-from mtcnn_models.training import loop
+from mtcnn_models.training import loop, muon
 from mtcnn_models.training.comparison import triplet_loss
 from mtcnn_models.training.detector import NetLesson, losses
 from mtcnn_models.training.optimiser import Optimiser
@@ -79,6 +79,25 @@ def test_train_writes_weights_metrics_and_curves(crops, tmp_path):
     assert "seed was 0, now 1" in cli(f"{line} --seed 1", status=1).stderr
     with pytest.raises(UserError, match="needs 48 px"):
         train(ONet.name, crops)
+
+
+@pytest.mark.parametrize("bfloat16", [False, True])
+@pytest.mark.parametrize("shape", [(12, 40), (40, 12), (16, 4, 3, 3), (24, 8, 1, 1)])
+def test_muon_steps_as_pytorchs_does_in_the_type_that_the_device_has(monkeypatch, shape, bfloat16):
+    monkeypatch.setattr(muon, "has_bfloat16", lambda device: bfloat16)
+    torch.manual_seed(0)
+    start = torch.randn(shape)
+    mine = start.clone(memory_format=torch.channels_last if len(shape) == 4 else torch.contiguous_format)
+    theirs = start.flatten(1).clone()
+    ours = muon.Muon([mine], weight_decay=0.1, iterations=5)
+    ours.param_groups[0]["lr"] = 0.1
+    stock = torch.optim.Muon([theirs], lr=0.1, weight_decay=0.1, adjust_lr_fn="match_rms_adamw")
+    for gradient in torch.randn(4, *shape):
+        mine.grad, theirs.grad = gradient, gradient.flatten(1)
+        ours.step()
+        stock.step()
+    assert (mine.flatten(1) - theirs).norm() < 0.04 * (start.flatten(1) - theirs).norm()
+    assert muon._evened(theirs, 1).dtype == (torch.bfloat16 if bfloat16 else torch.float32)
 
 
 @pytest.mark.parametrize("model", ["pnet", "facenet"])
