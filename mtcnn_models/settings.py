@@ -76,7 +76,13 @@ class NetSettings(Scoring, TrainSettings):
 
 
 @dataclass(frozen=True)
-class FaceNetSettings(TrainSettings):
+class _ComparisonSettings(TrainSettings):
+    input_size: Annotated[int, Meta(ge=32, le=512)] | None = None  # the dataset's
+    start: str | None = None
+
+
+@dataclass(frozen=True)
+class FaceNetSettings(_ComparisonSettings):
     epochs: Positive = 100
     optimizer: OptimizerName = "muon"
     learning_rate: Rate = 0.003
@@ -85,15 +91,12 @@ class FaceNetSettings(TrainSettings):
     margin: Share = 0.3
     triplet: Weight = 1.0
     dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.5
-    start: str | None = None
 
 
 @dataclass(frozen=True)
-class SiameseSettings(TrainSettings):
+class SiameseSettings(_ComparisonSettings):
     learning_rate: Rate = 0.001
-    input_size: Annotated[int, Meta(ge=32, le=512)] | None = None  # the dataset's
     freeze: bool = True
-    start: str | None = None
 
 
 @dataclass(frozen=True)

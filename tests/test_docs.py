@@ -77,5 +77,7 @@ def test_the_facenet_recipe_runs_when_shortened(project):
     recipe = Recipe("pipelines/facenet.toml")
     size = recipe.settings(FaceSettings, recipe.table("faces"), {}).size[0]
     cli("models align data/celeba --recipe pipelines/facenet.toml --workers 1")
-    cli(f"models train facenet manifests/faces-{size} --recipe pipelines/facenet.toml --steps 3 --batch-size 16")
+    short = f"models train facenet manifests/faces-{size} --steps 3 --batch-size 16"
+    cli(f"{short} --recipe pipelines/facenet-first.toml --out run/first")
+    cli(f"{short} --recipe pipelines/facenet.toml")
     assert "facenet" in cli("models evaluate pairs data/lfw --weights models").stdout

@@ -21,6 +21,7 @@ from mtcnn_models.training.lesson import Lesson, mean_of
 
 _TRIPLET_MARGIN, _TRIPLET_SCALE = 0.2, 14.0
 _IDENTITY_RAMP = 0.3  # of the run; people's centres start at random, and would mislead the net
+_CENTRE_PHOTOS = 3
 _SOFTMAX_SCALE = 30.0
 _VALIDATION_PAIRS = 8000
 
@@ -95,6 +96,7 @@ def triplet_loss(embeddings: Tensor, batch: FaceBatch) -> Tensor:
 
 
 class FaceNetLesson(_PairLesson):
+    loader: FaceLoader
     muon_iterations = 3  # on matrices this large, five take a third of a CPU step and learn no faster
 
     def __init__(self, manifests: Sequence[Any], settings: FaceNetSettings) -> None:
@@ -103,10 +105,19 @@ class FaceNetLesson(_PairLesson):
         loader = self.loader = FaceLoader(
             manifests, max(2, s.batch_size // s.photos), s.photos, seed=s.seed, augment=s.augment
         )
-        self.net = FaceNet(loader.size, s.dropout)
+        self.net = FaceNet(s.input_size or loader.size, s.dropout)
         if s.start:
             self.net.load_state_dict(FaceNet.load(s.start).state_dict())
         self.people = nn.Parameter(0.05 * torch.randn(len(loader.identities), EMBEDDING))
+
+    def begin_step(self, step: int, steps: int) -> None:
+        if step == 0 and self.settings.start:  # a trained net already knows where each person's centre lies
+            faces = self.loader.faces
+            chosen = faces.photo(np.arange(len(self.people))[:, None], np.arange(_CENTRE_PHOTOS))
+            sums = features(self.net.eval(), faces, chosen.ravel()).unflatten(0, chosen.shape).sum(dim=1)
+            self.people.data.copy_(F.normalize(sums) * self.people.data.norm(dim=1, keepdim=True))
+            self.net.train()
+        super().begin_step(step, steps)
 
     def forward(self, batch: FaceBatch) -> dict[str, Tensor]:
         embeddings = self.net(batch.images)
@@ -115,8 +126,8 @@ class FaceNetLesson(_PairLesson):
             margins = torch.full_like(cosines[:, :1], -self.settings.margin)
             logits = _SOFTMAX_SCALE * cosines.scatter_add(1, batch.labels[:, None], margins)
             triplet = self.settings.triplet * triplet_loss(embeddings, batch)
-            weight = min(1, 0.01 + (self.progress / _IDENTITY_RAMP) ** 2) / 2
-            return {"identity": weight * F.cross_entropy(logits, batch.labels), "triplet": triplet}
+            ramp = 1 if self.settings.start else min(1, 0.01 + (self.progress / _IDENTITY_RAMP) ** 2)
+            return {"identity": ramp / 2 * F.cross_entropy(logits, batch.labels), "triplet": triplet}
 
     def matrices(self) -> Iterable[Tensor]:
         return [weight for weight in self.net.parameters() if weight.ndim > 1 and weight.shape[1] > 1]

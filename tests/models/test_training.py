@@ -12,9 +12,10 @@ from mtcnn_data import CropLoader, UserError
 from mtcnn_data.loaders.faces import FaceBatch
 from mtcnn_models import Comparer, ONet, PNet, RNet, Siamese, train
 from mtcnn_models.nets import siamese
-from mtcnn_models.settings import NetSettings
+from mtcnn_models.nets.weights import BUNDLED
+from mtcnn_models.settings import FaceNetSettings, NetSettings
 from mtcnn_models.training import loop, muon
-from mtcnn_models.training.comparison import triplet_loss
+from mtcnn_models.training.comparison import FaceNetLesson, triplet_loss
 from mtcnn_models.training.detector import NetLesson, losses
 from mtcnn_models.training.optimiser import Optimiser
 
@@ -118,6 +119,18 @@ def test_a_stopped_run_resumes_exactly(crops, faces, monkeypatch, model):
     assert f"{model}.checkpoint" in tree("resumed")
     train(model, manifest, "resumed", **options)
     assert tree("resumed")[f"{model}.safetensors"] == tree("whole")[f"{model}.safetensors"]
+
+
+def test_a_trained_start_places_each_persons_centre_once(faces):
+    lesson = FaceNetLesson([faces], FaceNetSettings(start=str(BUNDLED), input_size=64, augment=False))
+    drawn = lesson.people.detach().clone()
+    lesson.begin_step(5, 10)  # as on resuming
+    assert lesson.net.size == 64 and torch.equal(lesson.people, drawn)
+    lesson.begin_step(0, 10)
+    assert lesson.net.training
+    batch = next(iter(lesson.loader))
+    cosines = lesson.net.eval().describe(batch.images) @ torch.nn.functional.normalize(lesson.people).T
+    assert (cosines.argmax(dim=1) == batch.labels).float().mean() > 0.6
 
 
 def test_a_damaged_val_shard_stops_comparison_training(out, tmp_path):
