@@ -55,7 +55,8 @@ class FaceNet(Model):
 
     def __init__(self, size: int = 160, dropout: float = 0.5) -> None:
         super().__init__(size=size)
-        self.about = {"calibration": [15.0, 0.4]}  # a distance of 1.1, until fitted on validation pairs
+        # A distance of 1.1 and no discount, until both are fitted on validation pairs.
+        self.about = {"calibration": [15.0, 0.4], "discount": [0.0, 0.0]}
         self.size, width = size, 32
         stages = [[nn.Sequential(*_unit(nn.Conv2d(3, width, 3, 2, 1, bias=False)))], [], []]
         for blocks, layout in zip(stages, _STAGES, strict=True):
@@ -78,11 +79,19 @@ class FaceNet(Model):
         return self.embed(resized(images, self.size))
 
     def describe(self, images: Tensor) -> Tensor:
-        """What comparison uses: the mean embedding of each face and its mirror image."""
-        return F.normalize(self(torch.cat([images, images.flip(3)])).unflatten(0, (2, -1)).sum(dim=0))
+        """The mean embedding of four views: a little nearer and further, each also mirrored.
+
+        Its squared length, the face's clarity, is 1 where the views agree.
+        """
+        margin, pixels = images.shape[2] // 24, images.float()
+        zoomed = torch.cat([resized(F.pad(pixels, [m] * 4, mode="replicate"), self.size) for m in (-margin, margin)])
+        return torch.cat([self.embed(zoomed), self.embed(zoomed.flip(3))]).unflatten(0, (4, -1)).mean(dim=0)
 
     def similarity(self, a: Tensor, b: Tensor) -> Tensor:
-        return (a * b).sum(dim=1)
+        """The cosine, discounted for clarity above a floor: two clear photos of one person are more alike."""
+        rate, floor = self.about["discount"]
+        above_a, above_b = ((side.square().sum(dim=1) - floor).relu() for side in (a, b))
+        return F.cosine_similarity(a, b) - rate * (above_a + above_b)
 
     @classmethod
     def from_foreign(cls, state: State) -> Self:

@@ -22,6 +22,8 @@ from mtcnn_models.training.lesson import Lesson, mean_of
 _TRIPLET_MARGIN, _TRIPLET_SCALE = 0.2, 14.0
 _IDENTITY_RAMP = 0.3  # of the run; people's centres start at random, and would mislead the net
 _CENTRE_PHOTOS = 3
+_DISCOUNTS = [tenths / 10 for tenths in range(21)]
+_UNCLEAR_SHARE = 0.1  # sets clarity's floor; without one, a picture of no face would score high against anyone
 _SOFTMAX_SCALE = 30.0
 _VALIDATION_PAIRS = 8000
 
@@ -50,17 +52,15 @@ class Validation:
         if len(set(self.same)) < 2:
             raise UserError("The val split needs pairs of one person and pairs of two.")
 
-    def similarities(self, net: FaceNet | Siamese, known: Tensor | None = None) -> np.ndarray:
-        vectors = features(net, self.faces, self.chosen) if known is None else known
-        with torch.no_grad():
-            return net.similarity(*vectors[self.sides].unbind(dim=1)).cpu().numpy()
+    @torch.no_grad()
+    def similarities(self, net: FaceNet | Siamese, vectors: Tensor) -> np.ndarray:
+        return net.similarity(*vectors[self.sides].unbind(dim=1)).cpu().numpy()
 
 
 class _PairLesson(Lesson):
     """Validates on held-out pairs, and at the end calibrates the score on them."""
 
     net: FaceNet | Siamese
-    known: Tensor | None = None
 
     def __init__(self, manifests: Sequence[Any]) -> None:
         super().__init__()
@@ -71,10 +71,13 @@ class _PairLesson(Lesson):
         except UserError:  # too few people, or no val split
             self.val = None
 
+    def similarities(self, val: Validation) -> np.ndarray:
+        raise NotImplementedError
+
     def validate(self) -> dict[str, float]:
         if self.val is None:
             return {}
-        similarities = self.val.similarities(self.net, self.known)
+        similarities = self.similarities(self.val)
         if not np.ptp(similarities) > 0:  # as before BatchNorm's statistics have settled
             return {}
         self.net.about["calibration"] = _, middle = calibrate(similarities, self.val.same)
@@ -129,6 +132,19 @@ class FaceNetLesson(_PairLesson):
             ramp = 1 if self.settings.start else min(1, 0.01 + (self.progress / _IDENTITY_RAMP) ** 2)
             return {"identity": ramp / 2 * F.cross_entropy(logits, batch.labels), "triplet": triplet}
 
+    def similarities(self, val: Validation) -> np.ndarray:
+        """Also sets the discount that tells these pairs apart best."""
+        vectors = features(self.net, val.faces, val.chosen)
+        floor = float(vectors.square().sum(dim=1).quantile(_UNCLEAR_SHARE))
+
+        def discounted(rate: float) -> np.ndarray:
+            self.net.about["discount"] = [rate, floor]
+            return val.similarities(self.net, vectors)
+
+        if not np.ptp(plain := discounted(0.0)) > 0:
+            return plain
+        return discounted(max(_DISCOUNTS, key=lambda rate: auc(discounted(rate), val.same)))
+
     def matrices(self) -> Iterable[Tensor]:
         return [weight for weight in self.net.parameters() if weight.ndim > 1 and weight.shape[1] > 1]
 
@@ -144,6 +160,7 @@ class _FeaturePairs(PairLoader):
 
 class SiameseLesson(_PairLesson):
     net: Siamese
+    known: Tensor | None = None  # the val faces' features, under a frozen trunk
 
     def __init__(self, manifests: Sequence[Any], settings: SiameseSettings) -> None:
         super().__init__(manifests)
@@ -157,6 +174,10 @@ class SiameseLesson(_PairLesson):
         if self.frozen:
             self.features = features(self.net, self.faces, np.arange(len(self.faces.positions)), shown=True)
             self.known = features(self.net, self.val.faces, self.val.chosen) if self.val else None
+
+    def similarities(self, val: Validation) -> np.ndarray:
+        vectors = features(self.net, val.faces, val.chosen) if self.known is None else self.known
+        return val.similarities(self.net, vectors)
 
     def forward(self, batch: PairBatch) -> dict[str, Tensor]:
         a, b = (self.features[side] if self.frozen else self.net(side) for side in (batch.a, batch.b))

@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from support import cli, photo, rows_of, texture, write
 
 from mtcnn_data import UserError
@@ -28,6 +29,14 @@ def test_scores_by_hand():
 def test_calibration_finds_the_true_curve():
     rng, same = np.random.default_rng(0), np.arange(20_000) % 4 == 0
     assert calibrate(rng.normal(0.1 + 0.4 * same, 0.2), same) == pytest.approx([10, 0.3], rel=0.05)
+
+
+def test_only_clarity_above_the_floor_is_discounted():
+    net, a, b = FaceNet(32), torch.tensor([[1.0, 0.0]]), torch.tensor([[0.6, 0.8]])
+    assert net.similarity(a, 0.5 * b).item() == pytest.approx(0.6)
+    net.about["discount"] = [0.5, 0.8]
+    scores = [net.similarity(a, length * b).item() for length in (1, 0.8, 0.1)]
+    assert scores == pytest.approx([0.4, 0.5, 0.5])
 
 
 @pytest.mark.parametrize("value", [0.0, float("nan")])
