@@ -70,7 +70,9 @@ def test_a_crowded_photo_is_split_into_even_mixed_shards(tmp_path):
 @pytest.mark.parametrize("victim", ["parent", "worker", "interrupt"])
 def test_a_killed_build_leaves_no_orphan_and_resumes(demo, unbroken, tmp_path, victim):
     command = list(map(str, [BIN / "mtcnn-data", "build", demo, *MANY, "--workers", 2]))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job hands down its SIG_IGN
     process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    signal.signal(signal.SIGINT, before)
     wait_for(lambda: any(tmp_path.glob(".staging/*/*/receipts/*")))
     children = psutil.Process(process.pid).children()
     workers = [child for child in children if "resource_tracker" not in " ".join(child.cmdline())]
