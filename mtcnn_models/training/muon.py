@@ -1,6 +1,6 @@
 """Muon (Jordan et al., 2024): momentum whose singular values are evened out.
 
-PyTorch's own always multiplies in bfloat16, which is fifty times slower than float32 on a CPU that lacks it.
+PyTorch's own always multiplies in bfloat16, which is up to fifty times slower than float32 on a CPU that lacks it.
 """
 
 import math
@@ -42,7 +42,9 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
         for weight in group["params"]:
-            mean = self.state[weight].setdefault("mean", torch.zeros_like(weight)).lerp_(weight.grad, 1 - _MOMENTUM)
+            if not (state := self.state[weight]):
+                state["mean"] = torch.zeros_like(weight)
+            mean = state["mean"].lerp_(weight.grad, 1 - _MOMENTUM)
             change = _evened(_flat(weight.grad.lerp(mean, _MOMENTUM)), self.iterations)
             size = group["lr"] * _ADAMW_RMS * math.sqrt(max(change.shape))
             _flat(weight).mul_(1 - group["lr"] * self.weight_decay).sub_(change, alpha=size)
