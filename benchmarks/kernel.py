@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from common import header, row
 
-from mtcnn_data import geometry
-from mtcnn_data.crops.picture import Picture
+from mtcnn_data.core import geometry
+from mtcnn_data.images.picture import Picture
 
 
 def remapped(picture, windows, size):

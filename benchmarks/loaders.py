@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 from common import HERE, header, row, scratch, timed
 
-from mtcnn_data import CropLoader, build, build_faces, storage
+from mtcnn_data import CropLoader, build, build_faces
+from mtcnn_data.io import storage
 
 STREAM = [sys.executable, HERE / "peers/stream.py"]
 

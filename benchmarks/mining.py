@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from common import BIN, header, row, scratch, timed
 
-from mtcnn_data.crops.picture import Picture
+from mtcnn_data.images.picture import Picture
 from mtcnn_data.sources.source import read_sources
 from mtcnn_data.windows.overlap import match
 from mtcnn_models import PNet, RNet, mine

@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 from common import BIN, HERE, header, row, scratch, timed, warm
 
-from mtcnn_data.geometry import POINT_COLUMNS
+from mtcnn_data.core.geometry import POINT_COLUMNS
 from mtcnn_data.sources.source import read_sources
 
 FACE_COUNT = 400  # of the small input, which also has an eighth as many WIDER photos

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from mtcnn_data.lazy import exports
+from mtcnn_data.core.lazy import exports
 
 if TYPE_CHECKING:
     from mtcnn_data.building.crops import build as build
     from mtcnn_data.building.faces import build_faces as build_faces
-    from mtcnn_data.errors import UserError as UserError
+    from mtcnn_data.core.errors import UserError as UserError
     from mtcnn_data.loaders.crops import CropLoader as CropLoader
     from mtcnn_data.loaders.faces import FaceLoader as FaceLoader
     from mtcnn_data.loaders.faces import PairLoader as PairLoader
@@ -20,7 +20,7 @@ __all__, __getattr__ = exports(
     __name__,
     build="building.crops",
     build_faces="building.faces",
-    UserError="errors",
+    UserError="core.errors",
     CropLoader="loaders.crops",
     FaceLoader="loaders.faces",
     PairLoader="loaders.faces",

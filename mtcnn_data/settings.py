@@ -10,8 +10,9 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta
 
-from mtcnn_data import limits, storage
-from mtcnn_data.errors import UserError
+from mtcnn_data.core import limits
+from mtcnn_data.core.errors import UserError
+from mtcnn_data.io import storage
 from mtcnn_data.sources.text import decode
 
 Count = Annotated[int, Meta(ge=0, le=limits.CROPS_PER_FACE)]

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from mtcnn_data.lazy import exports
+from mtcnn_data.core.lazy import exports
 
 if TYPE_CHECKING:
     from mtcnn_models.cascade import train_cascade as train_cascade
@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from mtcnn_models.comparison.comparer import Comparer as Comparer
     from mtcnn_models.detection.detector import Detector as Detector
     from mtcnn_models.detection.mining import mine as mine
-    from mtcnn_models.nets.facenet import FaceNet as FaceNet
-    from mtcnn_models.nets.mtcnn import ONet as ONet
-    from mtcnn_models.nets.mtcnn import PNet as PNet
-    from mtcnn_models.nets.mtcnn import RNet as RNet
-    from mtcnn_models.nets.siamese import Siamese as Siamese
+    from mtcnn_models.facenet.net import FaceNet as FaceNet
+    from mtcnn_models.mtcnn.net import ONet as ONet
+    from mtcnn_models.mtcnn.net import PNet as PNet
+    from mtcnn_models.mtcnn.net import RNet as RNet
+    from mtcnn_models.siamese.net import Siamese as Siamese
     from mtcnn_models.training.loop import train as train
 
 __all__, __getattr__ = exports(
@@ -24,10 +24,10 @@ __all__, __getattr__ = exports(
     Comparer="comparison.comparer",
     Detector="detection.detector",
     mine="detection.mining",
-    FaceNet="nets.facenet",
-    ONet="nets.mtcnn",
-    PNet="nets.mtcnn",
-    RNet="nets.mtcnn",
-    Siamese="nets.siamese",
+    FaceNet="facenet.net",
+    ONet="mtcnn.net",
+    PNet="mtcnn.net",
+    RNet="mtcnn.net",
+    Siamese="siamese.net",
     train="training.loop",
 )

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mtcnn_data import storage
 from mtcnn_data.building.crops import RandomWindows, crop_job
 from mtcnn_data.building.run import Options, run
-from mtcnn_data.errors import UserError, log
+from mtcnn_data.core.errors import UserError, log
+from mtcnn_data.io import storage
 from mtcnn_data.settings import NETS, CropSettings, Recipe
 from mtcnn_data.sources.columns import LANDMARKS
 from mtcnn_data.sources.discover import Sources

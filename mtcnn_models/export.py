@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mtcnn_data import storage
-from mtcnn_data.errors import UserError
-from mtcnn_models.nets.facenet import FaceNet
-from mtcnn_models.nets.mtcnn import CASCADE, Net, Outputs, PNet
+from mtcnn_data.core.errors import UserError
+from mtcnn_data.io import storage
+from mtcnn_models.facenet.net import FaceNet
+from mtcnn_models.mtcnn.net import CASCADE, Net, Outputs, PNet
 
 
 class _Graph(nn.Module):

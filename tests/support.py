@@ -13,7 +13,7 @@ import pandas as pd
 from click.testing import CliRunner
 from PIL import Image
 
-from mtcnn_data.geometry import POINT_COLUMNS
+from mtcnn_data.core.geometry import POINT_COLUMNS
 from mtcnn_data.sources.source import read_sources
 
 ROOT = Path(__file__).parent.parent

@@ -8,8 +8,8 @@ from typing import Any
 import joblib
 
 from mtcnn_data.building.versions import versions
-from mtcnn_data.errors import UserError
-from mtcnn_data.memory import keep_freed_memory
+from mtcnn_data.core.errors import UserError
+from mtcnn_data.core.memory import keep_freed_memory
 from mtcnn_data.sources.folder import read
 
 try:

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mtcnn_data import storage
 from mtcnn_data.building import plan
 from mtcnn_data.building.plan import Job, Made, Task
 from mtcnn_data.building.quotas import assign_roles, quotas
 from mtcnn_data.building.run import Built, Options, run
-from mtcnn_data.crops.picture import Picture
-from mtcnn_data.errors import BadPhoto, UserError
-from mtcnn_data.geometry import FACE, FLIPPED, IOU, KIND, KINDS, WINDOW_WIDTH
+from mtcnn_data.core.errors import BadPhoto, UserError
+from mtcnn_data.core.geometry import FACE, FLIPPED, IOU, KIND, KINDS, WINDOW_WIDTH
+from mtcnn_data.images.picture import Picture
+from mtcnn_data.io import storage
 from mtcnn_data.settings import CropSettings, Recipe
 from mtcnn_data.sources.columns import Photos
 from mtcnn_data.sources.discover import Sources

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import simplejpeg
 
-from mtcnn_data import storage
 from mtcnn_data.building import plan
 from mtcnn_data.building.plan import Job, Made, Task
 from mtcnn_data.building.run import Built, Options, run, tally
-from mtcnn_data.crops.align import cut_face
-from mtcnn_data.crops.picture import Picture
-from mtcnn_data.errors import BadPhoto, log
+from mtcnn_data.core.errors import BadPhoto, log
+from mtcnn_data.images.align import cut_face
+from mtcnn_data.images.picture import Picture
+from mtcnn_data.io import storage
 from mtcnn_data.settings import FaceSettings, Recipe
 from mtcnn_data.sources.columns import BOX, LANDMARKS, Photos, hashes
 from mtcnn_data.sources.discover import Sources

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
-from mtcnn_data import storage
-from mtcnn_data.errors import UserError, log
+from mtcnn_data.core.errors import UserError, log
+from mtcnn_data.io import storage
 from mtcnn_data.store.dataset import Paths
 
 BEAT_SECONDS, STALE_SECONDS = 3, 30

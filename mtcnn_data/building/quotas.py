@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mtcnn_data import geometry
-from mtcnn_data.errors import UserError, log
+from mtcnn_data.core import geometry
+from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.settings import CropSettings, plain_key
 from mtcnn_data.sources.columns import FLAW, LANDMARKS, Photos, ranges
 from mtcnn_data.sources.photo import FLAWS, OUT_OF_RANGE, Skip

@@ -10,14 +10,14 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
-from mtcnn_data import storage
 from mtcnn_data.building import plan
 from mtcnn_data.building.lock import locked
 from mtcnn_data.building.plan import SHARD_BYTES, Job, Maker, Task
 from mtcnn_data.building.stage import Receipt, Stage, differences, receipt_url
 from mtcnn_data.building.versions import versions
-from mtcnn_data.console import progress, readable
-from mtcnn_data.errors import UserError
+from mtcnn_data.core.console import progress, readable
+from mtcnn_data.core.errors import UserError
+from mtcnn_data.io import storage
 from mtcnn_data.sources.photo import UNREADABLE, Skip
 from mtcnn_data.sources.source import check_bad_photos
 from mtcnn_data.store import manifest, records

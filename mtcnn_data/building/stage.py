@@ -14,9 +14,9 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from mtcnn_data import storage
 from mtcnn_data.building.lock import locked
-from mtcnn_data.errors import UserError
+from mtcnn_data.core.errors import UserError
+from mtcnn_data.io import storage
 from mtcnn_data.settings import changes
 from mtcnn_data.sources.photo import Skip
 from mtcnn_data.store.dataset import Count, Dataset, Description, Paths, Shard

@@ -17,7 +17,7 @@ import joblib
 from joblib.externals.loky import ProcessPoolExecutor
 from joblib.parallel import ParallelBackendBase
 
-from mtcnn_data.errors import UserError
+from mtcnn_data.core.errors import UserError
 
 T = TypeVar("T")
 _FORKED_BYTES = 150e6  # a larger parent would swell each worker, and its build is long anyway

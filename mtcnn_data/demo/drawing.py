@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from mtcnn_data import geometry
+from mtcnn_data.core import geometry
 
 _SKINS = np.array([[255, 219, 188], [232, 184, 146], [198, 138, 96], [150, 98, 64], [104, 68, 48]])
 _FRACTION = 3

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import simplejpeg
 
-from mtcnn_data import geometry, storage
+from mtcnn_data.core import geometry
+from mtcnn_data.core.errors import UserError
 from mtcnn_data.demo.drawing import Drawn, draw
-from mtcnn_data.errors import UserError
-from mtcnn_data.sources.celeba import POINTS
+from mtcnn_data.io import storage
+from mtcnn_data.sources.formats.celeba import POINTS
 
 _PHOTOS_EACH, _FOLDS = 5, 10
 _FACEPOINT_PEOPLE, _LFW_PEOPLE = 10**6, 2 * 10**6  # the first of each, so that no one is in two sets

@@ -7,7 +7,7 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from mtcnn_data.errors import UserError
+from mtcnn_data.core.errors import UserError
 
 _LUMA = np.array([0.299, 0.587, 0.114])
 _GREY_SHARE = 0.1

@@ -10,7 +10,7 @@ import torch.distributed as dist
 from torch.utils.data import IterableDataset, get_worker_info
 from xxhash import xxh3_64
 
-from mtcnn_data.errors import UserError
+from mtcnn_data.core.errors import UserError
 from mtcnn_data.store.reader import Shards
 
 B = TypeVar("B")

@@ -9,12 +9,13 @@ import cv2
 import numpy as np
 from torch import Tensor
 
-from mtcnn_data import geometry, storage
-from mtcnn_data.errors import UserError
+from mtcnn_data.core import geometry
+from mtcnn_data.core.errors import UserError
+from mtcnn_data.io import storage
+from mtcnn_data.io.cache import DEFAULT_BYTES
 from mtcnn_data.loaders.augment import Augment, as_augment
 from mtcnn_data.loaders.base import Loader, as_batch, through_pipe
 from mtcnn_data.loaders.order import Pool, Spans, Stream, apportion
-from mtcnn_data.store.cache import DEFAULT_BYTES
 from mtcnn_data.store.reader import Reader, Shards
 from mtcnn_data.store.records import BLOCK_ROWS, TARGETS
 from mtcnn_data.store.selection import Selection, select

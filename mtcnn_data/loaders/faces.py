@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from mtcnn_data import storage
-from mtcnn_data.errors import UserError, log
+from mtcnn_data.core.errors import UserError, log
+from mtcnn_data.io import storage
+from mtcnn_data.io.cache import DEFAULT_BYTES
 from mtcnn_data.loaders.augment import FaceAugment, as_augment
 from mtcnn_data.loaders.base import Loader, as_batch, through_pipe, whole_number
 from mtcnn_data.loaders.crops import planar
 from mtcnn_data.store import manifest as schemas
-from mtcnn_data.store.cache import DEFAULT_BYTES
 from mtcnn_data.store.manifest import numbers
 from mtcnn_data.store.reader import Reader, Shards
 from mtcnn_data.store.selection import select

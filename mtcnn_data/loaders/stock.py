@@ -6,7 +6,7 @@ from typing import Any
 
 import webdataset as wds
 
-from mtcnn_data import storage
+from mtcnn_data.io import storage
 from mtcnn_data.store.reader import Manifests, Shards
 from mtcnn_data.store.selection import select
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from mtcnn_data import limits
+from mtcnn_data.core import limits
 from mtcnn_data.sources.columns import BOX, FACE_WIDTH, FLAW, LANDMARKS
 from mtcnn_data.sources.folder import File
 from mtcnn_data.sources.photo import OUT_OF_RANGE, SPLITS, Photo

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from mtcnn_data import storage
-from mtcnn_data.crops.picture import Picture
+from mtcnn_data.images.picture import Picture
+from mtcnn_data.io import storage
 from mtcnn_data.sources.photo import Skip
 
 BOX, LANDMARKS, FLAW = slice(0, 4), slice(4, 14), 14  # the columns of a face's row

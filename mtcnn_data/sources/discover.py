@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from mtcnn_data import storage
-from mtcnn_data.errors import UserError, log
-from mtcnn_data.sources import celeba, coco, facepoint, identities, pairs, table, wider, yolo
+from mtcnn_data.core.errors import UserError, log
+from mtcnn_data.io import storage
 from mtcnn_data.sources.folder import File, Folder
+from mtcnn_data.sources.formats import celeba, coco, facepoint, identities, pairs, table, wider, yolo
 from mtcnn_data.sources.photo import Format, Need, Photo, Reading
 
 Sources = storage.Location | Sequence[storage.Location] | None

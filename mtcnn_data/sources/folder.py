@@ -9,8 +9,9 @@ from functools import cached_property, lru_cache, reduce
 from itertools import count
 from typing import NamedTuple
 
-from mtcnn_data import limits, storage
-from mtcnn_data.errors import BadPhoto, UserError, log
+from mtcnn_data.core import limits
+from mtcnn_data.core.errors import BadPhoto, UserError, log
+from mtcnn_data.io import storage
 from mtcnn_data.sources.scratch import Scratch, restored, stored
 from mtcnn_data.sources.text import Sheet, is_photo
 

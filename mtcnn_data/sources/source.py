@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64
 
-from mtcnn_data import limits
-from mtcnn_data.console import short
-from mtcnn_data.errors import UserError
+from mtcnn_data.core import limits
+from mtcnn_data.core.console import short
+from mtcnn_data.core.errors import UserError
 from mtcnn_data.sources.catalogue import FACE_BYTES, Catalogue, printable, unpack
 from mtcnn_data.sources.columns import Origin, Photos, hashes
 from mtcnn_data.sources.discover import Found, Sources, discover

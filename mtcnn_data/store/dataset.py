@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
 
-from mtcnn_data import storage
-from mtcnn_data.console import short
-from mtcnn_data.errors import DamagedShard, UserError
+from mtcnn_data.core.console import short
+from mtcnn_data.core.errors import DamagedShard, UserError
+from mtcnn_data.io import storage
 from mtcnn_data.store import manifest
 from mtcnn_data.store.manifest import FORMAT_VERSION
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mtcnn_data.geometry import BOX_COLUMNS, POINT_COLUMNS
+from mtcnn_data.core.geometry import BOX_COLUMNS, POINT_COLUMNS
 
 FORMAT_VERSION = 1
 WINDOW_COLUMNS = ("crop_x1", "crop_y1", "crop_x2", "crop_y2", "angle")

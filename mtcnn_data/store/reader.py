@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mtcnn_data import storage
-from mtcnn_data.errors import DamagedShard, UserError
+from mtcnn_data.core.errors import DamagedShard, UserError
+from mtcnn_data.io import storage
+from mtcnn_data.io.cache import DEFAULT_BYTES, Cache
 from mtcnn_data.store import records
-from mtcnn_data.store.cache import DEFAULT_BYTES, Cache
 from mtcnn_data.store.dataset import Dataset, dataset_of
 from mtcnn_data.store.manifest import numbers, take
 from mtcnn_data.store.records import BLOCK_ROWS

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64, xxh3_64_digest
 
-from mtcnn_data.geometry import KINDS
+from mtcnn_data.core.geometry import KINDS
 
 TAR = 512
 END = bytes(2 * TAR)

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mtcnn_data import storage
-from mtcnn_data.errors import UserError
+from mtcnn_data.core.errors import UserError
+from mtcnn_data.io import storage
 from mtcnn_data.sources.photo import SPLITS
 from mtcnn_data.store.manifest import numbers
 from mtcnn_data.store.reader import Shards, is_frame

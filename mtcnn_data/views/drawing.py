@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from mtcnn_data import storage
-from mtcnn_data.errors import UserError
+from mtcnn_data.core.errors import UserError
+from mtcnn_data.io import storage
 
 _BOX = (40, 230, 90)
 # Left is red and right is blue, so that a swap shows.

@@ -10,10 +10,10 @@ from typing import IO, Any
 import numpy as np
 import simplejpeg
 
-from mtcnn_data import storage
-from mtcnn_data.console import progress
-from mtcnn_data.errors import UserError
-from mtcnn_data.geometry import LANDMARK, NEGATIVE, PART, POSITIVE
+from mtcnn_data.core.console import progress
+from mtcnn_data.core.errors import UserError
+from mtcnn_data.core.geometry import LANDMARK, NEGATIVE, PART, POSITIVE
+from mtcnn_data.io import storage
 from mtcnn_data.store.manifest import TARGET_COLUMNS
 from mtcnn_data.store.reader import Shards
 from mtcnn_data.store.selection import select

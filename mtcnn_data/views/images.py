@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mtcnn_data import storage
-from mtcnn_data.errors import UserError
+from mtcnn_data.core.errors import UserError
+from mtcnn_data.io import storage
 from mtcnn_data.store.manifest import numbers
 from mtcnn_data.store.reader import Reader, Shards
 from mtcnn_data.store.records import TARGETS

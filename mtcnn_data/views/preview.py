@@ -6,7 +6,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from mtcnn_data import geometry, storage
+from mtcnn_data.core import geometry
+from mtcnn_data.io import storage
 from mtcnn_data.store.manifest import TARGET_COLUMNS
 from mtcnn_data.store.reader import Shards
 from mtcnn_data.store.selection import select

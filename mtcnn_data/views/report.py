@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 from jinja2 import Environment, PackageLoader
 
-from mtcnn_data import geometry, storage
-from mtcnn_data.console import readable
-from mtcnn_data.errors import UserError
+from mtcnn_data.core import geometry
+from mtcnn_data.core.console import readable
+from mtcnn_data.core.errors import UserError
+from mtcnn_data.io import storage
 from mtcnn_data.store import manifest
 from mtcnn_data.store.dataset import Dataset
 from mtcnn_data.store.manifest import numbers

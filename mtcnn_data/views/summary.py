@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from mtcnn_data import storage
-from mtcnn_data.console import columns, emit, readable, short
-from mtcnn_data.geometry import KINDS
+from mtcnn_data.core.console import columns, emit, readable, short
+from mtcnn_data.core.geometry import KINDS
+from mtcnn_data.io import storage
 from mtcnn_data.settings import NETS
 from mtcnn_data.sources.photo import SPLITS
 from mtcnn_data.store.dataset import Description

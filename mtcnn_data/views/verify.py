@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mtcnn_data import geometry, storage
-from mtcnn_data.console import progress
-from mtcnn_data.errors import DamagedShard
+from mtcnn_data.core import geometry
+from mtcnn_data.core.console import progress
+from mtcnn_data.core.errors import DamagedShard
+from mtcnn_data.io import storage
 from mtcnn_data.sources.columns import hashes
 from mtcnn_data.sources.photo import SPLITS
 from mtcnn_data.store import manifest, records

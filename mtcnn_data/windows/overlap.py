@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from mtcnn_data.crops.kernel import compiled
+from mtcnn_data.images.kernel import compiled
 
 
 @njit(inline="always", error_model="numpy")

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from mtcnn_data.crops.kernel import compiled, turn
-from mtcnn_data.geometry import ANGLE, FACE, FLIPPED, IOU, KIND, LANDMARK, NEGATIVE, PART, WINDOW_WIDTH
+from mtcnn_data.core.geometry import ANGLE, FACE, FLIPPED, IOU, KIND, LANDMARK, NEGATIVE, PART, WINDOW_WIDTH
+from mtcnn_data.images.kernel import compiled, turn
 from mtcnn_data.windows.overlap import closest, overlap
 
 TRIES = 120

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mtcnn_data import geometry
-from mtcnn_data.geometry import ANGLE, KIND, NEGATIVE, PART, POSITIVE
+from mtcnn_data.core import geometry
+from mtcnn_data.core.geometry import ANGLE, KIND, NEGATIVE, PART, POSITIVE
 from mtcnn_data.sources.columns import BOX, LANDMARKS
 
 

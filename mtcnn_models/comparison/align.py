@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from mtcnn_data import geometry, storage
 from mtcnn_data.building.faces import Frame, Shot, face_job
 from mtcnn_data.building.run import Built, Options, run
-from mtcnn_data.crops.align import cut_face, trim
-from mtcnn_data.crops.picture import Picture
+from mtcnn_data.core import geometry
+from mtcnn_data.images.align import cut_face, trim
+from mtcnn_data.images.picture import Picture
+from mtcnn_data.io import storage
 from mtcnn_data.settings import FaceSettings, Recipe
 from mtcnn_data.sources.discover import Sources
 from mtcnn_models.detection.detector import Detector, groups

@@ -9,17 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mtcnn_data import storage
-from mtcnn_data.console import progress
-from mtcnn_data.crops.picture import Picture
-from mtcnn_data.errors import UserError
+from mtcnn_data.core.console import progress
+from mtcnn_data.core.errors import UserError
+from mtcnn_data.images.picture import Picture
+from mtcnn_data.io import storage
 from mtcnn_models.comparison.align import locate
 from mtcnn_models.comparison.scores import probability
+from mtcnn_models.core.weights import FORMAT_VERSION, pick_device
 from mtcnn_models.detection.detector import Detector, as_picture, groups
-from mtcnn_models.nets.facenet import FaceNet
-from mtcnn_models.nets.mtcnn import PNet
-from mtcnn_models.nets.siamese import Siamese
-from mtcnn_models.nets.weights import FORMAT_VERSION, pick_device
+from mtcnn_models.facenet.net import FaceNet
+from mtcnn_models.mtcnn.net import PNet
+from mtcnn_models.siamese.net import Siamese
 
 SIAMESE_WEIGHT = 0.01
 THRESHOLD = 0.5

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mtcnn_data.crops.picture import Picture
-from mtcnn_data.errors import BadPhoto, UserError, log
+from mtcnn_data.core.errors import BadPhoto, UserError, log
+from mtcnn_data.images.picture import Picture
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.photo import UNREADABLE, Skip
 from mtcnn_data.sources.source import check_bad_photos, read_sources

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mtcnn_data.errors import UserError
+from mtcnn_data.core.errors import UserError
 
 
 def roc(scores: np.ndarray, same: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mtcnn_data import storage
-from mtcnn_data.crops.picture import Picture
-from mtcnn_data.errors import BadPhoto, UserError
+from mtcnn_data.core.errors import BadPhoto, UserError
+from mtcnn_data.images.picture import Picture
+from mtcnn_data.io import storage
 from mtcnn_data.settings import Recipe
+from mtcnn_models.core.weights import pick_device
 from mtcnn_models.detection.stages import Faces, Stages, regressed, thinned
-from mtcnn_models.nets.mtcnn import CASCADE
-from mtcnn_models.nets.weights import pick_device
+from mtcnn_models.mtcnn.net import CASCADE
 from mtcnn_models.settings import DetectSettings
 
 T = TypeVar("T")

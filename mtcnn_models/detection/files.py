@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mtcnn_data import storage
-from mtcnn_data.console import progress, short, spreadsheet_text
-from mtcnn_data.crops.picture import Picture
-from mtcnn_data.errors import BadPhoto, UserError, log
-from mtcnn_data.geometry import POINT_COLUMNS
+from mtcnn_data.core.console import progress, short, spreadsheet_text
+from mtcnn_data.core.errors import BadPhoto, UserError, log
+from mtcnn_data.core.geometry import POINT_COLUMNS
+from mtcnn_data.images.picture import Picture
+from mtcnn_data.io import storage
 from mtcnn_data.sources.folder import Folder
 from mtcnn_data.store import manifest
 from mtcnn_data.views import drawing

@@ -7,22 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from mtcnn_data import geometry, storage
 from mtcnn_data.building.crops import Scene, crop_job
 from mtcnn_data.building.plan import Job
 from mtcnn_data.building.run import Built, Options, run
-from mtcnn_data.crops.picture import Picture
-from mtcnn_data.errors import BadPhoto, UserError
-from mtcnn_data.geometry import ANGLE, FACE, FLIPPED, IOU, KIND, LANDMARK, NEGATIVE, PART, POSITIVE
+from mtcnn_data.core import geometry
+from mtcnn_data.core.errors import BadPhoto, UserError
+from mtcnn_data.core.geometry import ANGLE, FACE, FLIPPED, IOU, KIND, LANDMARK, NEGATIVE, PART, POSITIVE
+from mtcnn_data.images.picture import Picture
+from mtcnn_data.io import storage
 from mtcnn_data.settings import NETS, Recipe
 from mtcnn_data.sources.columns import LANDMARKS, ranges
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.windows.overlap import match
 from mtcnn_data.windows.sample import MARGIN
+from mtcnn_models.core.weights import pick_device
 from mtcnn_models.detection.pyramid import Hits, Placed
 from mtcnn_models.detection.stages import Stages, regressed, thinned, windows_of
-from mtcnn_models.nets.mtcnn import CASCADE, Net
-from mtcnn_models.nets.weights import pick_device
+from mtcnn_models.mtcnn.net import CASCADE, Net
 from mtcnn_models.settings import MineSettings, Scoring
 
 _COPIES = 4  # jittered copies of each proposal on a face, for faces that have too few

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mtcnn_data.crops.kernel import level_for
-from mtcnn_data.crops.picture import Picture
+from mtcnn_data.images.kernel import level_for
+from mtcnn_data.images.picture import Picture
 
 
 class OnDevice:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from mtcnn_data.crops.picture import Picture
+from mtcnn_data.images.picture import Picture
 from mtcnn_models.detection.on_device import OnDevice
 from mtcnn_models.detection.runner import share
 

@@ -11,9 +11,9 @@ import torch
 from numba import float32
 from torch import Tensor, nn
 
-from mtcnn_data.crops.kernel import compiled
-from mtcnn_data.memory import keep_freed_memory
-from mtcnn_models.nets.mtcnn import Layer, Net, Outputs, normalised
+from mtcnn_data.core.memory import keep_freed_memory
+from mtcnn_data.images.kernel import compiled
+from mtcnn_models.mtcnn.net import Layer, Net, Outputs, normalised
 
 T = TypeVar("T")
 

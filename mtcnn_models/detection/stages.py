@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from mtcnn_data import geometry
-from mtcnn_data.crops.picture import Picture
+from mtcnn_data.core import geometry
+from mtcnn_data.images.picture import Picture
 from mtcnn_data.windows.overlap import overlaps, suppress
 from mtcnn_models.detection import pyramid
 from mtcnn_models.detection.on_device import OnDevice
 from mtcnn_models.detection.pyramid import Placed
 from mtcnn_models.detection.runner import run, share, spread
-from mtcnn_models.nets.mtcnn import Net
+from mtcnn_models.mtcnn.net import Net
 from mtcnn_models.settings import Scoring
 
 MOST_HITS = 100_000  # of P-Net in one photo; the lowest scores give way

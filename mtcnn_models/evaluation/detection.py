@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mtcnn_data import geometry
 from mtcnn_data.building.plan import TEST, hold_out
-from mtcnn_data.console import progress
-from mtcnn_data.crops.picture import Picture
-from mtcnn_data.errors import BadPhoto, UserError, log
+from mtcnn_data.core import geometry
+from mtcnn_data.core.console import progress
+from mtcnn_data.core.errors import BadPhoto, UserError, log
+from mtcnn_data.images.picture import Picture
 from mtcnn_data.settings import NETS, Common
 from mtcnn_data.sources.columns import BOX, FLAW, LANDMARKS
 from mtcnn_data.sources.discover import Sources

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mtcnn_data.errors import UserError
+from mtcnn_data.core.errors import UserError
 from mtcnn_models.comparison.comparer import THRESHOLD, Comparer
 from mtcnn_models.comparison.listed import Listed
 from mtcnn_models.comparison.scores import auc, roc

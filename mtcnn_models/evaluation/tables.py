@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mtcnn_data.console import columns
+from mtcnn_data.core.console import columns
 from mtcnn_models.evaluation.detection import LEVELS
 
 

@@ -18,19 +18,19 @@ import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
-from mtcnn_data import storage
-from mtcnn_data.console import progress
-from mtcnn_data.errors import UserError, log
-from mtcnn_data.memory import keep_freed_memory
+from mtcnn_data.core.console import progress
+from mtcnn_data.core.errors import UserError, log
+from mtcnn_data.core.memory import keep_freed_memory
+from mtcnn_data.io import storage
 from mtcnn_data.settings import Recipe, changes
-from mtcnn_models.nets.mtcnn import CASCADE
-from mtcnn_models.nets.weights import FORMAT_VERSION, pick_device, read_file
-from mtcnn_models.plots import plot_curves
+from mtcnn_models.core.plots import plot_curves
+from mtcnn_models.core.weights import FORMAT_VERSION, pick_device, read_file
+from mtcnn_models.facenet.task import FaceNetLesson, SiameseLesson
+from mtcnn_models.mtcnn.net import CASCADE
+from mtcnn_models.mtcnn.task import NetLesson
 from mtcnn_models.settings import TRAINING, Scoring, TrainSettings
-from mtcnn_models.training.comparison import FaceNetLesson, SiameseLesson
-from mtcnn_models.training.detector import NetLesson
-from mtcnn_models.training.lesson import Lesson, has_bfloat16, on_device
-from mtcnn_models.training.optimiser import Optimiser
+from mtcnn_models.training.optimizer import Optimiser
+from mtcnn_models.training.task import Lesson, has_bfloat16, on_device
 
 CHECKPOINT_SECONDS = 30
 _BATCHES_AHEAD = 8

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mtcnn_models.training.lesson import has_bfloat16
+from mtcnn_models.training.task import has_bfloat16
 
 _MOMENTUM = 0.95
 _QUINTIC = 3.4445, -4.7750, 2.0315  # of x, x³ and x⁵; applied again and again, it takes 0..1 to about 1

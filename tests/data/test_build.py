@@ -14,8 +14,9 @@ import psutil
 import pytest
 from support import BIN, cli, flip_byte, own_dataset, photo, rows_of, run, tree, wait_for, write
 
-from mtcnn_data import CropLoader, UserError, build, build_faces, storage
+from mtcnn_data import CropLoader, UserError, build, build_faces
 from mtcnn_data.building.lock import locked
+from mtcnn_data.io import storage
 from mtcnn_data.sources import scratch, source
 from mtcnn_data.store.dataset import Paths
 
@@ -276,8 +277,8 @@ def test_a_person_in_two_splits_goes_to_the_last_and_wild_labels_are_ignored(tmp
 
 
 def test_real_contest_bars_are_trimmed(real):
-    from mtcnn_data.crops.align import trim
-    from mtcnn_data.crops.picture import Picture
+    from mtcnn_data.images.align import trim
+    from mtcnn_data.images.picture import Picture
 
     for index in range(20):
         a, b = (trim(Picture((real / f"contest/data/{index}/{name}.jpg").read_bytes())) for name in "ab")

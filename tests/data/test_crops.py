@@ -14,8 +14,9 @@ from scipy.ndimage import map_coordinates
 from support import OFFSETS, POINTS, WINDOW, own_dataset, photo, rows_of, skipped_of, texture, write
 from truth import annotations, check_labels
 
-from mtcnn_data import CropLoader, UserError, build, geometry, read_images
-from mtcnn_data.crops.picture import Picture
+from mtcnn_data import CropLoader, UserError, build, read_images
+from mtcnn_data.core import geometry
+from mtcnn_data.images.picture import Picture
 
 FACE = [60, 40, 130, 120]
 

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import iou
 
-from mtcnn_data import geometry
-from mtcnn_data.crops.align import TEMPLATE, aligned
+from mtcnn_data.core import geometry
+from mtcnn_data.images.align import TEMPLATE, aligned
 from mtcnn_data.windows.overlap import match, suppress
 
 seeds = st.integers(0, 2**32 - 1)

@@ -15,10 +15,11 @@ from distributed import Client
 from support import cli, free_port, tree, wait_for
 from torch.utils.data import DataLoader
 
-from mtcnn_data import CropLoader, FaceLoader, UserError, as_webdataset, build, build_faces, storage
+from mtcnn_data import CropLoader, FaceLoader, UserError, as_webdataset, build, build_faces
 from mtcnn_data.building import cluster as dask_backend
 from mtcnn_data.building.lock import locked
 from mtcnn_data.building.workers import run_tasks
+from mtcnn_data.io import storage
 from mtcnn_data.store import reader
 from mtcnn_data.store.dataset import Paths
 from mtcnn_models import align, mine

@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import POINTS, labels, own_dataset, photo, rows_of, texture, write
 
-from mtcnn_data import UserError, build_faces, limits
+from mtcnn_data import UserError, build_faces
+from mtcnn_data.core import limits
 from mtcnn_data.sources.folder import Folder
 from mtcnn_data.sources.source import read_sources
 

@@ -9,9 +9,10 @@ from PIL import Image
 from support import POINTS, ROOT, WINDOW, cli, iou, labels, own_dataset, photo, rows_of, texture, tree, write
 from truth import annotations, check_labels
 
-from mtcnn_data import UserError, build, geometry
-from mtcnn_data.crops.picture import Picture
+from mtcnn_data import UserError, build
+from mtcnn_data.core import geometry
 from mtcnn_data.demo.drawing import draw
+from mtcnn_data.images.picture import Picture
 from mtcnn_models import Detector, PNet, mine
 from mtcnn_models.detection import pyramid
 from mtcnn_models.detection.on_device import OnDevice

@@ -11,13 +11,13 @@ from support import ROOT, cli, torchrun, tree
 from mtcnn_data import CropLoader, UserError
 from mtcnn_data.loaders.faces import FaceBatch
 from mtcnn_models import Comparer, ONet, PNet, RNet, Siamese, train
-from mtcnn_models.nets import siamese
-from mtcnn_models.nets.weights import BUNDLED
+from mtcnn_models.core.weights import BUNDLED
+from mtcnn_models.facenet.task import FaceNetLesson, triplet_loss
+from mtcnn_models.mtcnn.task import NetLesson, losses
 from mtcnn_models.settings import FaceNetSettings, NetSettings
+from mtcnn_models.siamese import net as siamese
 from mtcnn_models.training import loop, muon
-from mtcnn_models.training.comparison import FaceNetLesson, triplet_loss
-from mtcnn_models.training.detector import NetLesson, losses
-from mtcnn_models.training.optimiser import Optimiser
+from mtcnn_models.training.optimizer import Optimiser
 
 PLAIN = NetSettings(scores="class", regression="squared", loss_weights=(1, 1, 1), hard_share=1)
 

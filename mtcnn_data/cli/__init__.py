@@ -1,0 +1,123 @@
+"""The `mtcnn-data` command. It only parses and prints; each command imports what it needs."""
+
+import shlex
+from typing import Any
+
+import click
+
+import mtcnn_data
+from mtcnn_data.core.console import Program, build_options, columns, count_options, emit, json_option, short
+from mtcnn_data.settings import CropSettings, FaceSettings
+
+manifest_argument = click.argument("manifest")
+where_option = click.option(
+    "--where", multiple=True, metavar="FILTER", help="Such as kind=positive or 'iou>0.7'; repeat it for several."
+)
+
+
+@click.group(cls=Program, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(mtcnn_data.__version__)
+def main() -> None:
+    """Turn face datasets into WebDataset shards with Parquet manifests."""
+
+
+@main.command()
+@build_options(CropSettings)
+@count_options(CropSettings)
+def build(sources: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Cut training crops for MTCNN's nets.
+
+    A SOURCE is a dataset folder, an annotation file, or a folder of datasets. The default is ./data.
+    """
+    from mtcnn_data.views.summary import emit_built
+
+    emit_built(mtcnn_data.build(sources, **flags), as_json)
+
+
+@main.command("build-faces")
+@build_options(FaceSettings)
+def build_faces(sources: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Store one face a photo, from identity folders or pair lists."""
+    from mtcnn_data.views.summary import emit_built
+
+    emit_built(mtcnn_data.build_faces(sources, **flags), as_json)
+
+
+@main.command()
+@manifest_argument
+@json_option
+def inspect(manifest: str, as_json: bool) -> None:
+    """Show a dataset's counts, size, recipe and what was left out."""
+    from mtcnn_data.store.dataset import Dataset
+    from mtcnn_data.views.summary import as_dict, as_text
+
+    dataset = Dataset.open(manifest)
+    url, description = dataset.paths.manifest, dataset.description
+    sources = columns([[source["name"], source["role"], source["photos"], "photos"] for source in description.sources])
+    recipe = columns([[key, str(value)] for key, value in description.recipe.items()])
+    emit(as_json, as_dict(url, description), f"{as_text(url, description)}\nSources:\n{sources}\nRecipe:\n{recipe}")
+
+
+@main.command()
+@manifest_argument
+@json_option
+def verify(manifest: str, as_json: bool) -> None:
+    """Check every byte, target and split. The build command then mends the damaged shards."""
+    from mtcnn_data.views.verify import verify
+
+    result = verify(manifest)
+    lines = [f"{short(url)} {fault}" for url, fault in result.damaged.items()] + result.problems
+    if result.damaged:
+        lines.append("Run the build command again to rebuild only the damaged shards.")
+    emit(as_json, result, "\n".join(lines) or f"{manifest} is whole: {result.rows:,} rows checked.")
+    if lines:
+        raise SystemExit(1)
+
+
+@main.command()
+@manifest_argument
+@click.option("--out", metavar="FILE", help="The PNG to write.  [default: NAME.preview.png]")
+@click.option("--count", default=96, type=click.IntRange(1, 2000), show_default=True, help="How many crops.")
+@click.option("--seed", default=0, type=click.IntRange(0), show_default=True, help="Which crops.")
+@where_option
+def preview(manifest: str, out: str | None, count: int, seed: int, where: tuple[str, ...]) -> None:
+    """Draw a contact sheet, with the stored boxes and landmarks."""
+    from mtcnn_data.views.preview import preview
+
+    click.echo(short(preview(manifest, out, count, seed, where)))
+
+
+@main.command()
+@manifest_argument
+@click.option("--out", metavar="FILE", help="The page to write.  [default: NAME.report.html]")
+def report(manifest: str, out: str | None) -> None:
+    """Write one self-contained HTML page about a dataset."""
+    from mtcnn_data.views.report import report
+
+    click.echo(short(report(manifest, out)))
+
+
+@main.command()
+@manifest_argument
+@click.option("--out", default="export", metavar="DIR", show_default=True, help="Where the files go.")
+@click.option("--layout", type=click.Choice(["folders", "lists"]), default="folders", show_default=True)
+@click.option("--split", type=click.Choice(["train", "val", "test", "all"]), default="train", show_default=True)
+@where_option
+def export(manifest: str, out: str, layout: str, split: str, where: tuple[str, ...]) -> None:
+    """Write JPEG files and text lists, as other trainers read them."""
+    from mtcnn_data.views.export import export
+
+    folder, count = export(manifest, out, layout, None if split == "all" else split, where)
+    click.echo(f"Wrote {count:,} pictures and their lists to {short(folder)}")
+
+
+@main.command()
+@click.argument("folder", metavar="DIR")
+@click.option("--photos", default=400, type=click.IntRange(20, 100_000), show_default=True, help="For each layout.")
+@click.option("--seed", default=0, type=click.IntRange(0), show_default=True)
+def demo(folder: str, photos: int, seed: int) -> None:
+    """Draw photos in the CelebA and LFW layouts, under DIR/data."""
+    from mtcnn_data.demo.layouts import write_demo
+
+    data = short(write_demo(folder, photos, seed))
+    click.echo(f"Drew {data}\nNext:\n  mtcnn-data build {shlex.quote(data)} --size 12 --out {shlex.quote(folder)}")

@@ -1,0 +1,1 @@
+"""Bytes by path or URL: files, zip archives, text and the cache of remote shards."""

@@ -1,0 +1,1 @@
+"""What every model shares: weight files, devices and plots."""

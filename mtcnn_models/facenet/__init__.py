@@ -1,0 +1,1 @@
+"""FaceNet on MobileNetV1: the net, its settings and how it is trained."""

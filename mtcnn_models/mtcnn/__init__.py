@@ -1,0 +1,1 @@
+"""P-Net, R-Net and O-Net: the nets, their settings and how they are trained."""

@@ -1,1 +1,0 @@
-"""The five models, and their weight files."""

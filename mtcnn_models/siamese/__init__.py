@@ -1,0 +1,1 @@
+"""The siamese model: the net, its settings and how it is trained."""
