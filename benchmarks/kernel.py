@@ -9,7 +9,7 @@ import numpy as np
 from common import header, row
 
 from mtcnn_data.core import geometry
-from mtcnn_data.images.picture import Picture
+from mtcnn_data.images.picture import LazyImage
 
 
 def remapped(picture, windows, size):
@@ -32,12 +32,12 @@ def remapped(picture, windows, size):
 cv2.setNumThreads(1)
 rng = np.random.default_rng(0)
 pictures = [
-    Picture(path.read_bytes()).decode_whole() for path in sorted(Path(sys.argv[1]).glob("facepoint/lfw*/*"))[:500]
+    LazyImage(path.read_bytes()).decode_whole() for path in sorted(Path(sys.argv[1]).glob("facepoint/lfw*/*"))[:500]
 ]
 header("Size", "Windows a photo", "Numba, us a crop", "OpenCV, us a crop")
 for size, count in ((12, 14), (12, 70), (48, 70)):
     windows, costs = geometry.windows_at(rng.uniform(50, 200, (count, 2)), np.exp(rng.uniform(3, 5, count))), []
-    for cut in (Picture.cut, remapped):
+    for cut in (LazyImage.cut, remapped):
         cut(pictures[0], windows, size)
         began = time.perf_counter()
         for picture in pictures:

@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 from common import BIN, header, row, scratch, timed
 
-from mtcnn_data.images.picture import Picture
+from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.sources.source import read_sources
 from mtcnn_data.windows.overlap import match
 from mtcnn_models import PNet, RNet, mine
 from mtcnn_models.detection.mining import Miner
-from mtcnn_models.settings import MineSettings
+from mtcnn_models.detection.settings import MineSettings
 
 
 def nets_alone(paths):
     miner = Miner([PNet.load(), RNet.load()], MineSettings(), "cpu")
     for path in paths:
-        miner.proposals(Picture(Picture.fetch(path)), miner.settings.smallest, 24)
+        miner.proposals(LazyImage(LazyImage.fetch(path)), miner.settings.smallest, 24)
 
 
 def overhead(wider, photos, work):

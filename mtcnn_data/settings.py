@@ -13,7 +13,7 @@ from msgspec import Meta
 from mtcnn_data.core import limits
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
-from mtcnn_data.sources.text import decode
+from mtcnn_data.io.text import decode
 
 Count = Annotated[int, Meta(ge=0, le=limits.CROPS_PER_FACE)]
 Size = Annotated[int, Meta(ge=4, le=limits.CROP_SIZE)]

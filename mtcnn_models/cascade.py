@@ -1,10 +1,11 @@
 """From photos to a trained, scored detector. Each step resumes, so the same command goes on after a kill."""
 
 import json
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 
 from mtcnn_data.building.crops import RandomWindows, crop_job
 from mtcnn_data.building.run import Options, run
@@ -16,11 +17,19 @@ from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.source import Source
 from mtcnn_models.detection.detector import Detector
 from mtcnn_models.detection.mining import mine_with
+from mtcnn_models.detection.settings import MineSettings
 from mtcnn_models.evaluation.detection import look, score_boxes, score_landmarks, scoring_set
-from mtcnn_models.settings import CascadeSettings, MineSettings, NetSettings
+from mtcnn_models.mtcnn.settings import NetSettings
 from mtcnn_models.training.loop import fit
+from mtcnn_models.training.settings import Positive
 
 _SCORED_PHOTOS = 4000  # of each source, at most
+
+
+@dataclass(frozen=True)
+class CascadeSettings:
+    pnet_rounds: Annotated[int, Meta(ge=0, le=9)] = 1
+    first_steps: Positive | None = None
 
 
 def train_cascade(

@@ -70,7 +70,7 @@ def test_the_detector_recipe_runs_when_shortened(project, tmp_path):
     (built,) = build("data/celeba", size=12, recipe=recipe, out="run", workers=1)
     (mined,) = mine("data/celeba", size=12, recipe=recipe, out="run", workers=1)
     train("pnet", [built.manifest, mined.manifest], recipe=recipe)
-    assert PNet.load("models").about["training"]["optimizer"] == "muon"
+    assert PNet.load("models").metadata["training"]["optimizer"] == "muon"
 
 
 def test_the_facenet_recipe_runs_when_shortened(project):

@@ -10,7 +10,7 @@ import joblib
 from mtcnn_data.building.versions import versions
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.core.memory import keep_freed_memory
-from mtcnn_data.sources.folder import read
+from mtcnn_data.io.archives import read
 
 try:
     from distributed import Client, KilledWorker

@@ -13,10 +13,10 @@ from mtcnn_data.building.quotas import assign_roles, quotas
 from mtcnn_data.building.run import Built, Options, run
 from mtcnn_data.core.errors import BadPhoto, UserError
 from mtcnn_data.core.geometry import FACE, FLIPPED, IOU, KIND, KINDS, WINDOW_WIDTH
-from mtcnn_data.images.picture import Picture
+from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_data.settings import CropSettings, Recipe
-from mtcnn_data.sources.columns import Photos
+from mtcnn_data.sources.columns import AnnotatedPhotos
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.photo import SPLITS, UNREADABLE, Skip
 from mtcnn_data.sources.source import read_sources
@@ -33,7 +33,7 @@ _LEAST_VISIBLE = 0.25
 class Scene(NamedTuple):
     """What a proposer knows of a photo."""
 
-    picture: Picture
+    picture: LazyImage
     faces: np.ndarray
     quotas: np.ndarray
     role: str
@@ -139,7 +139,7 @@ class CropMaker:
         return Made(tar, length, seal, columns, _counts(task.split, names, made), skipped, shortfall)
 
 
-def _hidden(photos: Photos, shapes: np.ndarray) -> np.ndarray:
+def _hidden(photos: AnnotatedPhotos, shapes: np.ndarray) -> np.ndarray:
     """Which faces lie mostly outside their photo."""
     near, far, shape = photos.faces[:, :2], photos.faces[:, 2:4], np.repeat(shapes, photos.count, axis=0)
     return (far.clip(0, shape) - near.clip(0, shape)).prod(axis=1) < _LEAST_VISIBLE * (far - near).prod(axis=1)

@@ -13,10 +13,10 @@ from mtcnn_data.building.plan import Job, Made, Task
 from mtcnn_data.building.run import Built, Options, run, tally
 from mtcnn_data.core.errors import BadPhoto, log
 from mtcnn_data.images.align import cut_face
-from mtcnn_data.images.picture import Picture
+from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_data.settings import FaceSettings, Recipe
-from mtcnn_data.sources.columns import BOX, LANDMARKS, Photos, hashes
+from mtcnn_data.sources.columns import BOX, LANDMARKS, AnnotatedPhotos, hashes
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.photo import SPLITS, UNREADABLE, Skip
 from mtcnn_data.sources.source import Source, read_sources
@@ -29,7 +29,7 @@ ALIGNED, UNALIGNED = "aligned", "unaligned"
 
 class Shot(NamedTuple):
     row: int
-    picture: Picture
+    picture: LazyImage
     faces: np.ndarray  # labelled
 
 
@@ -37,7 +37,7 @@ class Frame(NamedTuple):
     """Where a photo's face is, as far as that is known."""
 
     row: int
-    picture: Picture
+    picture: LazyImage
     box: np.ndarray | None
     landmarks: np.ndarray | None
 
@@ -59,7 +59,7 @@ class FaceMaker:
     quality: int
     whole: bool  # whether the framer needs each photo decoded in full
 
-    def _shots(self, photos: Photos, skipped: list[Skip]) -> Iterator[Shot]:
+    def _shots(self, photos: AnnotatedPhotos, skipped: list[Skip]) -> Iterator[Shot]:
         for row, (open_picture, faces) in enumerate(zip(photos.pictures(), photos.each_faces(), strict=True)):
             try:
                 yield Shot(row, open_picture().decode_whole() if self.whole else open_picture(), faces)

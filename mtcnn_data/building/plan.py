@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from mtcnn_data.sources.columns import Photos, hashes, ranges
+from mtcnn_data.sources.columns import AnnotatedPhotos, hashes, ranges
 from mtcnn_data.sources.photo import SPLITS, Skip
 from mtcnn_data.sources.source import Source, gather
 from mtcnn_data.store.dataset import Count
@@ -30,13 +30,13 @@ class Work:
     units: np.ndarray
     cost: np.ndarray  # each unit's, in rows' worth of effort
 
-    def photos(self, places: np.ndarray) -> Photos:
+    def photos(self, places: np.ndarray) -> AnnotatedPhotos:
         return gather(self.sources, self.rows[places])
 
 
 class Task(NamedTuple):
     name: str  # SPLIT-NNNNNN, which its shards take
-    photos: Photos
+    photos: AnnotatedPhotos
     bounds: np.ndarray  # photo i has the units bounds[i]:bounds[i + 1]
     units: np.ndarray
 

@@ -7,7 +7,7 @@ import numpy as np
 from mtcnn_data.core import geometry
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.settings import CropSettings, plain_key
-from mtcnn_data.sources.columns import FLAW, LANDMARKS, Photos, ranges
+from mtcnn_data.sources.columns import FLAW, LANDMARKS, AnnotatedPhotos, ranges
 from mtcnn_data.sources.photo import FLAWS, OUT_OF_RANGE, Skip
 from mtcnn_data.sources.source import Source
 
@@ -31,7 +31,7 @@ def assign_roles(sources: Sequence[Source], chosen: dict[str, str]) -> None:
         log.info("%s; %s (role: %s).", source, _ROLES[source.role], source.role)
 
 
-def quotas(photos: Photos, settings: CropSettings) -> tuple[np.ndarray, np.ndarray, list[Skip]]:
+def quotas(photos: AnnotatedPhotos, settings: CropSettings) -> tuple[np.ndarray, np.ndarray, list[Skip]]:
     """Rows of (face, count of each kind), the photo of each, and what is left out. Face -1 is none.
 
     The photos are of one source, and the rows follow their order.

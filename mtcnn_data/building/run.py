@@ -21,7 +21,7 @@ from mtcnn_data.io import storage
 from mtcnn_data.sources.photo import UNREADABLE, Skip
 from mtcnn_data.sources.source import check_bad_photos
 from mtcnn_data.store import manifest, records
-from mtcnn_data.store.dataset import Count, Dataset, Description, Paths, Shard
+from mtcnn_data.store.dataset import Count, Description, Paths, Shard, StoredDataset
 
 _MANIFEST_ROW_BYTES = 80
 
@@ -59,7 +59,7 @@ class _Target:
     stage: Stage
     budget: int
     units: dict[str, slice]
-    existing: Dataset | None = None
+    existing: StoredDataset | None = None
     receipts: dict[str, Receipt] = field(default_factory=dict)
 
 
@@ -223,7 +223,7 @@ def _finish(job: Job, target: _Target) -> Built:
         shortfall=dict(sorted(sum((Counter(receipt.shortfall) for receipt in receipts), Counter()).items())),
         shards=shards,
     )
-    if pairs := _listed_pairs(job, Dataset(stage.work, description), skipped):
+    if pairs := _listed_pairs(job, StoredDataset(stage.work, description), skipped):
         storage.write(stage.work.pairs, manifest.encode_rows(manifest.PAIRS, pairs))
     description.pairs, description.skipped = len(pairs), _reasons(skipped)
     storage.write(stage.work.skipped, manifest.encode_rows(manifest.SKIPPED, skipped))
@@ -231,7 +231,7 @@ def _finish(job: Job, target: _Target) -> Built:
     return Built(stage.paths.manifest, "built", description)
 
 
-def _listed_pairs(job: Job, dataset: Dataset, skipped: list[Skip]) -> list[tuple[str, str, bool, int]]:
+def _listed_pairs(job: Job, dataset: StoredDataset, skipped: list[Skip]) -> list[tuple[str, str, bool, int]]:
     """The sources' pairs by key. Those that lost a photo join `skipped`."""
     paired = [source for source in job.work.sources if len(source.pairs)]
     keys, pairs = dict[tuple[str, str], str](), []

@@ -19,7 +19,7 @@ from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
 from mtcnn_data.settings import changes
 from mtcnn_data.sources.photo import Skip
-from mtcnn_data.store.dataset import Count, Dataset, Description, Paths, Shard
+from mtcnn_data.store.dataset import Count, Description, Paths, Shard, StoredDataset
 
 
 class Receipt(msgspec.Struct):
@@ -63,13 +63,13 @@ class Stage:
                 "Add --overwrite to replace it, or choose another --out or --name."
             )
 
-    def published(self) -> Dataset | None:
+    def published(self) -> StoredDataset | None:
         """The finished dataset, if it is this one. Another one is refused."""
         description = Description.read(self.paths.description)
         self._refuse_other(description, "was built differently")
-        return Dataset(self.paths, description) if description else None
+        return StoredDataset(self.paths, description) if description else None
 
-    def damaged(self, dataset: Dataset) -> set[str]:
+    def damaged(self, dataset: StoredDataset) -> set[str]:
         """Shards of the wrong length, and those that `verify` has named."""
         named = json.loads(storage.read(self.paths.damage_list)) if storage.size(self.paths.damage_list) else []
         return set(named) & {shard.name for shard in dataset.shards} | dataset.wrong_sizes().keys()
@@ -93,7 +93,7 @@ class Stage:
         urls = [f"{self.work.root}/receipts/{name}" for name in storage.listing(f"{self.work.root}/receipts")]
         receipts = [receipt for receipt in storage.each(_read_receipt, urls) if receipt]
         shards = [receipt.shard for receipt in receipts if receipt.shard]
-        lost = Dataset(self.work, msgspec.structs.replace(self.plan, shards=shards)).wrong_sizes()
+        lost = StoredDataset(self.work, msgspec.structs.replace(self.plan, shards=shards)).wrong_sizes()
         return {receipt.task: receipt for receipt in receipts if receipt.task not in lost}
 
     def discard(self) -> None:
@@ -106,7 +106,7 @@ class Stage:
             with suppress(UserError, OSError), locked(self.paths):
                 self.discard()
 
-    def mend(self, dataset: Dataset, receipts: Iterable[Receipt]) -> None:
+    def mend(self, dataset: StoredDataset, receipts: Iterable[Receipt]) -> None:
         stored = {shard.name: shard for shard in dataset.shards}
         for receipt in receipts:
             if receipt.shard != stored.get(receipt.task):

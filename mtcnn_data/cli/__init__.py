@@ -6,7 +6,9 @@ from typing import Any
 import click
 
 import mtcnn_data
-from mtcnn_data.core.console import Program, build_options, columns, count_options, emit, json_option, short
+from mtcnn_data.cli.options import build_options, count_options, json_option
+from mtcnn_data.cli.program import Program, emit
+from mtcnn_data.core.console import columns, short
 from mtcnn_data.settings import CropSettings, FaceSettings
 
 manifest_argument = click.argument("manifest")
@@ -29,7 +31,7 @@ def build(sources: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 
     A SOURCE is a dataset folder, an annotation file, or a folder of datasets. The default is ./data.
     """
-    from mtcnn_data.views.summary import emit_built
+    from mtcnn_data.cli.built import emit_built
 
     emit_built(mtcnn_data.build(sources, **flags), as_json)
 
@@ -38,7 +40,7 @@ def build(sources: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 @build_options(FaceSettings)
 def build_faces(sources: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Store one face a photo, from identity folders or pair lists."""
-    from mtcnn_data.views.summary import emit_built
+    from mtcnn_data.cli.built import emit_built
 
     emit_built(mtcnn_data.build_faces(sources, **flags), as_json)
 
@@ -48,10 +50,10 @@ def build_faces(sources: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 @json_option
 def inspect(manifest: str, as_json: bool) -> None:
     """Show a dataset's counts, size, recipe and what was left out."""
-    from mtcnn_data.store.dataset import Dataset
+    from mtcnn_data.store.dataset import StoredDataset
     from mtcnn_data.views.summary import as_dict, as_text
 
-    dataset = Dataset.open(manifest)
+    dataset = StoredDataset.open(manifest)
     url, description = dataset.paths.manifest, dataset.description
     sources = columns([[source["name"], source["role"], source["photos"], "photos"] for source in description.sources])
     recipe = columns([[key, str(value)] for key, value in description.recipe.items()])

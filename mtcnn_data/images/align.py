@@ -3,14 +3,14 @@
 import numpy as np
 
 from mtcnn_data.core import geometry
-from mtcnn_data.images.picture import Picture
+from mtcnn_data.images.picture import LazyImage
 
 # Where the five landmarks go in an aligned face, 0..1.
 TEMPLATE = np.array([[0.32, 0.40], [0.68, 0.40], [0.50, 0.60], [0.355, 0.785], [0.645, 0.785]])
 _NEARLY_BLACK = 12  # JPEG ringing lifts a black bar's mean about this far
 
 
-def trim(picture: Picture) -> Picture:
+def trim(picture: LazyImage) -> LazyImage:
     """The picture without its black borders."""
     import cv2
 
@@ -23,7 +23,7 @@ def trim(picture: Picture) -> Picture:
         lit = np.flatnonzero(means[:, :3].sum(axis=1) > 3 * _NEARLY_BLACK)
         if len(lit) >= len(means) / 4:  # otherwise it is a dark photo, not a framed one
             pixels = pixels[:, lit[0] : lit[-1] + 1] if axis else pixels[lit[0] : lit[-1] + 1]
-    return picture if pixels.shape == picture.pixels.shape else Picture(pixels)
+    return picture if pixels.shape == picture.pixels.shape else LazyImage(pixels)
 
 
 def aligned(landmarks: np.ndarray) -> np.ndarray:
@@ -37,7 +37,7 @@ def aligned(landmarks: np.ndarray) -> np.ndarray:
     return window
 
 
-def cut_face(picture: Picture, size: int, box: np.ndarray | None, landmarks: np.ndarray | None) -> np.ndarray:
+def cut_face(picture: LazyImage, size: int, box: np.ndarray | None, landmarks: np.ndarray | None) -> np.ndarray:
     """Aligned by its landmarks, else framed by its box, else the whole picture less black borders."""
     if landmarks is not None and np.ptp(landmarks, axis=0).max() >= 1:
         return picture.cut(aligned(landmarks), size)[0]

@@ -10,7 +10,7 @@ import simplejpeg
 
 from mtcnn_data.core import limits
 from mtcnn_data.core.errors import BadPhoto
-from mtcnn_data.sources.folder import read
+from mtcnn_data.io.archives import read
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -21,7 +21,7 @@ _COARSEST_JPEG_LEVEL = 3
 _LOST_DATA = ("premature end", "bad huffman", "instead of rst")
 
 
-class Picture:
+class LazyImage:
     """Level n is the photo at 1 / 2**n, with an unused fourth channel so that a pixel is one word."""
 
     def __init__(self, data: "bytes | Image | np.ndarray", upright: bool = True) -> None:
@@ -74,7 +74,7 @@ class Picture:
     def pixels(self) -> np.ndarray:
         return self.level(0)[0]
 
-    def decode_whole(self) -> "Picture":
+    def decode_whole(self) -> "LazyImage":
         """From now on everything is cut from the one full decode, which detection needs anyway."""
         self._levels, self._jpeg = {0: self.pixels}, None
         return self
@@ -105,7 +105,7 @@ class Picture:
 
 def photo_size(location: str, upright: bool = False) -> tuple[int, int] | None:
     try:
-        picture = Picture(Picture.fetch(location), upright)
+        picture = LazyImage(LazyImage.fetch(location), upright)
     except BadPhoto:
         return None
     return picture.width, picture.height

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from mtcnn_data.images.picture import Picture
+from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_data.sources.photo import Skip
 
@@ -25,7 +25,7 @@ class Origin(NamedTuple):
 
 
 @dataclass
-class Photos:
+class AnnotatedPhotos:
     """Columns with a row for each photo, and `faces` with `count` rows for each, photo after photo."""
 
     origins: Sequence[Origin]
@@ -50,13 +50,13 @@ class Photos:
     def origin(self, row: int) -> Origin:
         return self.origins[self.source[row]]
 
-    def pictures(self) -> Iterator[Callable[[], Picture]]:
+    def pictures(self) -> Iterator[Callable[[], LazyImage]]:
         """For each photo, a call that gives its picture or raises BadPhoto."""
 
-        def picture(fetch: Callable[[], bytes], row: int) -> Picture:
-            return Picture(fetch(), self.origin(row).upright)
+        def picture(fetch: Callable[[], bytes], row: int) -> LazyImage:
+            return LazyImage(fetch(), self.origin(row).upright)
 
-        files = storage.read_ahead(self.location.tolist(), Picture.fetch)
+        files = storage.read_ahead(self.location.tolist(), LazyImage.fetch)
         return (partial(picture, fetch, row) for row, fetch in enumerate(files))
 
     def skip(self, row: int, reason: str, detail: object = "", face: int = -1) -> Skip:

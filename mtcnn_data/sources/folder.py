@@ -3,19 +3,18 @@
 import os
 import unicodedata
 import zipfile
-import zlib
 from collections.abc import Iterator
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, reduce
 from itertools import count
 from typing import NamedTuple
 
 from mtcnn_data.core import limits
-from mtcnn_data.core.errors import BadPhoto, UserError, log
-from mtcnn_data.io import storage
+from mtcnn_data.core.errors import UserError, log
+from mtcnn_data.images.formats import is_photo
+from mtcnn_data.io import archives, storage
 from mtcnn_data.sources.scratch import Scratch, restored, stored
-from mtcnn_data.sources.text import Sheet, is_photo
+from mtcnn_data.sources.text import Sheet
 
-_IN_ZIP = "\0"  # between an archive and its member: no path can hold it
 _HIDDEN = (".", "__MACOSX")
 _FILES = "files (folder, key, name, photo, size, in_zip, PRIMARY KEY (folder, key, name)) WITHOUT ROWID"
 _ADD = "INSERT OR {} INTO files VALUES (?, ?, ?, ?, ?, ?)"  # a real file replaces a zip's member, never the reverse
@@ -35,25 +34,10 @@ class File(NamedTuple):
     def read(self) -> bytes:
         if self.size > limits.ANNOTATION_BYTES:
             raise UserError(f"{self.url} is over {limits.ANNOTATION_BYTES >> 20} MB. Split it into several.")
-        return read(self.location)
+        return archives.read(self.location)
 
     def sheet(self) -> Sheet:
         return Sheet(self.url, self.read())
-
-
-@lru_cache(maxsize=8)
-def _archive(url: str, size: int, process: int) -> zipfile.ZipFile:
-    return zipfile.ZipFile(storage.open_file(url))
-
-
-def read(location: str) -> bytes:
-    if _IN_ZIP not in location:
-        return storage.read(location)
-    url, size, member = location.split(_IN_ZIP)
-    try:
-        return _archive(url, int(size), os.getpid()).read(member)
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
-        raise BadPhoto(f"{member} cannot be unpacked from {storage.basename(url)}: {error}") from None
 
 
 def _key(name: str) -> bytes:
@@ -115,11 +99,10 @@ class Folder:
                 yield self._row(name, size)
 
     def _mount(self, url: str, size: int) -> None:
-        for member in _archive(url, size, os.getpid()).infolist():
-            *folders, name = parts = member.filename.replace("\\", "/").lstrip("/").split("/")
+        for path, length, location in archives.members(url, size):
+            *folders, name = parts = path.replace("\\", "/").lstrip("/").split("/")
             if name and not any(part.startswith(_HIDDEN) for part in parts):
-                location = stored(_IN_ZIP.join((url, str(size), member.filename)))
-                row = reduce(Folder._child, folders, self)._row(name, member.file_size, location)
+                row = reduce(Folder._child, folders, self)._row(name, length, stored(location))
                 self._tree.execute(_ADD.format("IGNORE"), row)
 
     def _row(self, name: str, size: int, in_zip: bytes | None = None) -> _Row:

@@ -13,7 +13,7 @@ from mtcnn_data.core import limits
 from mtcnn_data.core.console import short
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.sources.catalogue import FACE_BYTES, Catalogue, printable, unpack
-from mtcnn_data.sources.columns import Origin, Photos, hashes
+from mtcnn_data.sources.columns import AnnotatedPhotos, Origin, hashes
 from mtcnn_data.sources.discover import Found, Sources, discover
 from mtcnn_data.sources.folder import File, Folder
 from mtcnn_data.sources.photo import MISSING, Need, Pair, Photo, Reading, Skip
@@ -87,11 +87,11 @@ class Source:
         digests = {"annotations": labels.hexdigest(), "photos": photos.hexdigest()}
         return {"name": self.name, "role": self.role, **sizes, "digests": digests}
 
-    def photos(self, rows: np.ndarray | None = None) -> Photos:
+    def photos(self, rows: np.ndarray | None = None) -> AnnotatedPhotos:
         """Some rows, or all of them at once."""
         return gather([self], np.arange(len(self)) if rows is None else rows)
 
-    def batches(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Photos]]:
+    def batches(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, AnnotatedPhotos]]:
         return ((batch, self.photos(batch)) for batch in np.split(rows, range(_BATCH, len(rows), _BATCH)))
 
     def sample(self, limit: int, rows: np.ndarray | None = None) -> np.ndarray:
@@ -103,7 +103,7 @@ class Source:
         return f"{self.name}: {len(self):,} photos in {short(self.url)}"
 
 
-def gather(sources: Sequence[Source], rows: np.ndarray) -> Photos:
+def gather(sources: Sequence[Source], rows: np.ndarray) -> AnnotatedPhotos:
     """The photos at some rows of the sources, counted end to end."""
     starts = np.cumsum([0, *map(len, sources)])
     source = starts.searchsorted(rows, side="right") - 1
@@ -115,7 +115,7 @@ def gather(sources: Sequence[Source], rows: np.ndarray) -> Photos:
     image, location, identity = (np.array(column, object) for column in texts)
     count = np.array([len(faces) for faces in packed]) // FACE_BYTES
     origins = [Origin(each.name, each.role, each.upright) for each in sources]
-    return Photos(origins, source, image, location, identity, split, count, unpack(packed))
+    return AnnotatedPhotos(origins, source, image, location, identity, split, count, unpack(packed))
 
 
 def read_sources(sources: Sources, need: Need, boxes: str = "auto", loose: bool = False) -> list[Source]:

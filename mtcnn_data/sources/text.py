@@ -8,25 +8,13 @@ from functools import cached_property
 from itertools import islice
 
 from mtcnn_data.core.errors import UserError, log
+from mtcnn_data.images.formats import is_photo
+from mtcnn_data.io.text import decode
 
 Row = tuple[int, list[str]]
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".gif", ".jfif")
 NAME_COLUMNS = ("image", "imageid", "imagepath", "imagename", "photo", "file", "filename", "filepath", "path")
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-
-
-def decode(data: bytes, name: str) -> str:
-    from charset_normalizer import from_bytes
-
-    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=10).best()
-    if text is None:
-        raise UserError(f"{name} is not text that can be read. Save it as UTF-8.")
-    return str(text)
-
-
-def is_photo(name: str) -> bool:
-    return name.lower().endswith(PHOTO_SUFFIXES)
 
 
 def is_number(cell: str) -> bool:

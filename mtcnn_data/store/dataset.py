@@ -138,12 +138,12 @@ def _unfinished(url: str, paths: Paths) -> UserError:
 
 
 @dataclass
-class Dataset:
+class StoredDataset:
     paths: Paths
     description: Description
 
     @classmethod
-    def open(cls, location: storage.Location, content: str | None = None) -> "Dataset":
+    def open(cls, location: storage.Location, content: str | None = None) -> "StoredDataset":
         url = storage.normal(location).removesuffix(".json")
         paths = Paths(storage.parent(storage.parent(url)).rstrip("/"), storage.basename(url))
         description = Description.read(paths.description)

@@ -14,7 +14,7 @@ from mtcnn_data.core.errors import DamagedShard, UserError
 from mtcnn_data.io import storage
 from mtcnn_data.io.cache import DEFAULT_BYTES, Cache
 from mtcnn_data.store import records
-from mtcnn_data.store.dataset import Dataset, dataset_of
+from mtcnn_data.store.dataset import StoredDataset, dataset_of
 from mtcnn_data.store.manifest import numbers, take
 from mtcnn_data.store.records import BLOCK_ROWS
 
@@ -28,7 +28,7 @@ class Shards:
     """The shards of several datasets, end to end. A position counts rows from the first."""
 
     def __init__(
-        self, datasets: Sequence[Dataset], cache: storage.Location | None = None, cache_bytes: int = DEFAULT_BYTES
+        self, datasets: Sequence[StoredDataset], cache: storage.Location | None = None, cache_bytes: int = DEFAULT_BYTES
     ) -> None:
         if len({(d.description.content, d.description.size) for d in datasets}) != 1:
             named = ", ".join(f"{d.paths.name} ({d.description.size} px)" for d in datasets)
@@ -54,7 +54,7 @@ class Shards:
             names = sorted({dataset_of(path) for path in manifests["shard"].unique()})
             manifests = [f"{storage.normal(root)}/manifests/{name}" for name in names]
         listed = manifests if isinstance(manifests, list | tuple) else [manifests]
-        return cls([Dataset.open(manifest, content) for manifest in listed], **cache)
+        return cls([StoredDataset.open(manifest, content) for manifest in listed], **cache)
 
     def shard_of(self, positions: np.ndarray) -> np.ndarray:
         return self.starts.searchsorted(positions, side="right") - 1

@@ -14,7 +14,7 @@ from mtcnn_data.core.console import readable
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
 from mtcnn_data.store import manifest
-from mtcnn_data.store.dataset import Dataset
+from mtcnn_data.store.dataset import StoredDataset
 from mtcnn_data.store.manifest import numbers
 from mtcnn_data.store.reader import Shards
 from mtcnn_data.views import drawing
@@ -45,7 +45,7 @@ def _histogram(title: str, series: dict[str, tuple[np.ndarray, str]], log: bool 
     yield {"title": title, "layers": layers, "ticks": ticks}
 
 
-def _crop_charts(dataset: Dataset) -> dict[str, Any]:
+def _crop_charts(dataset: StoredDataset) -> dict[str, Any]:
     step = -(-dataset.description.rows // _CHARTED_ROWS)
     names = ["label", "iou", "crop_x1", "crop_x2", *manifest.TARGET_COLUMNS]
     table = pa.concat_tables(manifest.take(part, np.arange(0, len(part), step)) for part in dataset.parts(names))
@@ -70,7 +70,7 @@ def _crop_charts(dataset: Dataset) -> dict[str, Any]:
     return {"charts": charts, "scatter": list(scatter) if len(points) else [], "charted": len(table)}
 
 
-def _face_charts(dataset: Dataset) -> dict[str, Any]:
+def _face_charts(dataset: StoredDataset) -> dict[str, Any]:
     people = (
         dataset.table(["source", "identity"])
         .drop_null()

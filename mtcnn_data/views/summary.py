@@ -1,22 +1,13 @@
 """A dataset's description as text, for `inspect` and the end of a build."""
 
-import shlex
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
-from mtcnn_data.core.console import columns, emit, readable, short
+from mtcnn_data.core.console import columns, readable, short
 from mtcnn_data.core.geometry import KINDS
-from mtcnn_data.io import storage
-from mtcnn_data.settings import NETS
 from mtcnn_data.sources.photo import SPLITS
 from mtcnn_data.store.dataset import Description
-
-if TYPE_CHECKING:
-    from mtcnn_data.building.run import Built
-
-_STATUS = {"built": "Built", "unchanged": "Already built:", "mended": "Mended", "planned": "Would build"}
 
 
 def count_rows(description: Description) -> list[list[Any]]:
@@ -47,17 +38,3 @@ def as_text(manifest: str, description: Description) -> str:
 
 def as_dict(manifest: str, description: Description) -> dict[str, Any]:
     return {"manifest": short(manifest)} | msgspec.to_builtins(description) | {"shards": len(description.shards)}
-
-
-def emit_built(results: Sequence["Built"], as_json: bool) -> None:
-    texts = [f"{_STATUS[built.status]} {as_text(built.manifest, built.description)}" for built in results]
-    manifest, status, description = results[0]
-    if status == "planned" and (free := storage.free_bytes(manifest)) is not None:
-        needed = sum(built.description.bytes for built in results)
-        texts.append(f"It needs {readable(needed)}, and {'only ' * (needed > free)}{readable(free)} are free.")
-    elif status != "planned":
-        net = NETS.get(description.size) if description.content == "crops" else "facenet"
-        steps = ["mtcnn-data preview", *([f"mtcnn-models train {net}"] if net else [])]
-        texts.append("Next:\n" + "\n".join(f"  {step} {shlex.quote(short(manifest))}" for step in steps))
-    listed = [as_dict(built.manifest, built.description) | {"status": built.status} for built in results]
-    emit(as_json, listed, "\n\n".join(texts))

@@ -16,7 +16,7 @@ from mtcnn_data.io import storage
 from mtcnn_data.sources.columns import hashes
 from mtcnn_data.sources.photo import SPLITS
 from mtcnn_data.store import manifest, records
-from mtcnn_data.store.dataset import Dataset, Shard
+from mtcnn_data.store.dataset import Shard, StoredDataset
 from mtcnn_data.store.manifest import numbers
 from mtcnn_data.store.reader import EXTENT_BYTES
 
@@ -30,7 +30,7 @@ class Verdict:
     problems: list[str] = field(default_factory=list)
 
 
-def _check_bytes(dataset: Dataset, shard: Shard, part: pa.Table) -> None:
+def _check_bytes(dataset: StoredDataset, shard: Shard, part: pa.Table) -> None:
     """Reads an extent at a time, which stays in the processor's cache."""
     url, layout = dataset.paths.tar(shard.name), records.CropLayout(dataset.description.size)
     crops, end = dataset.description.content == "crops", shard.bytes - len(records.END)
@@ -73,7 +73,7 @@ def _names(part: pa.Table, column: str) -> list[str]:
     return joined.unique().drop_null().to_pylist()
 
 
-def _leaks(dataset: Dataset, column: str, seen: dict[Shard, np.ndarray]) -> list[str]:
+def _leaks(dataset: StoredDataset, column: str, seen: dict[Shard, np.ndarray]) -> list[str]:
     """Only hashes are held; the shards are read again to name an example."""
     by_split = [
         np.unique(np.concatenate([np.empty(0, np.uint64), *(h for s, h in seen.items() if s.split == split)]))
@@ -88,7 +88,7 @@ def _leaks(dataset: Dataset, column: str, seen: dict[Shard, np.ndarray]) -> list
 
 
 def verify(location: storage.Location) -> Verdict:
-    dataset, verdict = Dataset.open(location), Verdict()
+    dataset, verdict = StoredDataset.open(location), Verdict()
     paths, faults = dataset.paths, dataset.wrong_sizes()
     seen: dict[str, dict[Shard, np.ndarray]] = {"image": {}, "identity": {}}
 

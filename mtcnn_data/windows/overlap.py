@@ -18,7 +18,7 @@ def overlap(a: np.ndarray, i: int, b: np.ndarray, j: int, of_smaller: bool) -> f
 
 
 @compiled
-def overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def paired_box_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The IoU of each box with the one in the same row."""
     ious = np.empty(len(a))
     for index in range(len(a)):
@@ -47,7 +47,7 @@ def match(windows: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 @compiled
-def _suppress(boxes: np.ndarray, order: np.ndarray, limit: float, of_smaller: bool) -> np.ndarray:
+def _nms(boxes: np.ndarray, order: np.ndarray, limit: float, of_smaller: bool) -> np.ndarray:
     """`boxes` run left to right, so each is held only against those that could reach it."""
     widest = 0.0
     for box in boxes:
@@ -68,12 +68,10 @@ def _suppress(boxes: np.ndarray, order: np.ndarray, limit: float, of_smaller: bo
     return winner
 
 
-def suppress(
-    boxes: np.ndarray, scores: np.ndarray, limit: float, of_smaller: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
+def nms(boxes: np.ndarray, scores: np.ndarray, limit: float, of_smaller: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """The boxes that survive, best first, and for every box the survivor that covers it."""
     across, ranked = np.argsort(boxes[:, 0], kind="stable"), np.argsort(-scores, kind="stable")
     place = np.empty_like(across)
     place[across] = np.arange(len(across))
-    winner = across[_suppress(np.ascontiguousarray(boxes[across, :4]), place[ranked], limit, of_smaller)][place]
+    winner = across[_nms(np.ascontiguousarray(boxes[across, :4]), place[ranked], limit, of_smaller)][place]
     return ranked[winner[ranked] == ranked], winner

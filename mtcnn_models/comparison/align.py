@@ -11,7 +11,7 @@ from mtcnn_data.building.faces import Frame, Shot, face_job
 from mtcnn_data.building.run import Built, Options, run
 from mtcnn_data.core import geometry
 from mtcnn_data.images.align import cut_face, trim
-from mtcnn_data.images.picture import Picture
+from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_data.settings import FaceSettings, Recipe
 from mtcnn_data.sources.discover import Sources
@@ -27,30 +27,30 @@ _NOISE_FILTER = np.outer([1, -2, 1], [1, -2, 1]) / 6
 
 
 class Located(NamedTuple):
-    picture: Picture  # trimmed, and denoised if need be
+    picture: LazyImage  # trimmed, and denoised if need be
     landmarks: np.ndarray | None
 
     def face(self, size: int) -> np.ndarray:
         return cut_face(self.picture, size, None, self.landmarks)
 
 
-def noise_level(picture: Picture) -> float:
+def noise_level(picture: LazyImage) -> float:
     """The deviation of pixel noise. Its median response ignores edges."""
     green = picture.pixels[picture.height // 2 - min(picture.height // 2, 128) :][:256, :, 1]
     return float(np.median(np.abs(cv2.filter2D(green, cv2.CV_32F, _NOISE_FILTER)[::2, ::2]))) / 0.6745
 
 
-def cleaned(picture: Picture) -> Picture:
+def cleaned(picture: LazyImage) -> LazyImage:
     picture = trim(picture)
     if noise_level(picture) < _SPECKLED:
         return picture
     pixels = cv2.GaussianBlur(picture.pixels, (0, 0), min(min(picture.width, picture.height) * _BLUR, _MOST_BLUR))
     # Speckle is clipped at white, so what is left of the picture is too dark.
     gain = _BRIGHT / max(np.percentile(pixels[::4, ::4, :3], 99), _BRIGHT / 4)
-    return Picture(cv2.convertScaleAbs(pixels, alpha=max(float(gain), 1)))
+    return LazyImage(cv2.convertScaleAbs(pixels, alpha=max(float(gain), 1)))
 
 
-def locate(detector: Detector, pictures: Sequence[Picture]) -> list[Located]:
+def locate(detector: Detector, pictures: Sequence[LazyImage]) -> list[Located]:
     """The landmarks of each picture's most central face."""
     pictures = [cleaned(picture) for picture in pictures]
     best: list[tuple[float, np.ndarray | None]] = [(np.inf, None)] * len(pictures)
@@ -63,7 +63,7 @@ def locate(detector: Detector, pictures: Sequence[Picture]) -> list[Located]:
             for at, m in zip(left, margins, strict=True)
         ]
         smallest = [max(detector.settings.min_face, share * short) for short in shorts]
-        found = detector.by_stage([Picture(pixels) for pixels in padded], smallest)[-1] if left else []
+        found = detector.by_stage([LazyImage(pixels) for pixels in padded], smallest)[-1] if left else []
         for at, faces, short, margin in zip(left, found, shorts, margins, strict=True):
             middle = np.array([pictures[at].width, pictures[at].height]) / 2 + margin
             for distance, points in zip(

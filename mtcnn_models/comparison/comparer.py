@@ -11,7 +11,7 @@ from torch import Tensor
 
 from mtcnn_data.core.console import progress
 from mtcnn_data.core.errors import UserError
-from mtcnn_data.images.picture import Picture
+from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_models.comparison.align import locate
 from mtcnn_models.comparison.scores import probability
@@ -78,7 +78,7 @@ class Comparer:
         return [Match(score, score >= THRESHOLD, (a, b)) for score, (a, b) in zip(scores, found, strict=True)]
 
     @torch.inference_mode()
-    def embed(self, pictures: Iterable[Picture], count: int) -> Embedded:
+    def embed(self, pictures: Iterable[LazyImage], count: int) -> Embedded:
         vectors, found = {name: list[Tensor]() for name in self.nets}, []
         with progress(count * (count > 2), "photos") as bar:
             for group in groups(pictures):
@@ -99,7 +99,7 @@ class Comparer:
             parts = [
                 net.similarity(*vectors[part].unbind(dim=1)) for part in torch.from_numpy(rows).split(_PAIRS_AT_ONCE)
             ]
-            scores[name] = probability(torch.cat(parts).cpu().numpy(), net.about["calibration"])
+            scores[name] = probability(torch.cat(parts).cpu().numpy(), net.metadata["calibration"])
         return scores
 
     def fuse(self, scores: dict[str, np.ndarray], weight: float | None = None) -> np.ndarray:

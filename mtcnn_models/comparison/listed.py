@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mtcnn_data.core.errors import BadPhoto, UserError, log
-from mtcnn_data.images.picture import Picture
+from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.photo import UNREADABLE, Skip
 from mtcnn_data.sources.source import check_bad_photos, read_sources
@@ -34,14 +34,14 @@ def score_listed(comparer: Comparer, sources: Sources, labelled: bool = False) -
         raise UserError("Scoring needs a `label` column: 1 for the same person, else 0.")
     photos = source.photos()
 
-    def pictures() -> Iterator[Picture]:
+    def pictures() -> Iterator[LazyImage]:
         for row, open_picture in enumerate(photos.pictures()):
             try:
                 yield open_picture().decode_whole()
             except BadPhoto as error:
                 bad[row] = photos.skip(row, UNREADABLE, error)
                 check_bad_photos(source, list(bad.values()))
-                yield Picture(np.zeros((1, 1), np.uint8))  # keeps the rows in step; its pairs are dropped
+                yield LazyImage(np.zeros((1, 1), np.uint8))  # keeps the rows in step; its pairs are dropped
 
     embedded = comparer.embed(pictures(), len(photos))
     whole = ~np.isin(source.pairs[:, :2], [-1, *bad]).any(axis=1)

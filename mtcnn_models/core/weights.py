@@ -44,24 +44,24 @@ def pick_device(device: str | None) -> torch.device:
 
 
 class Model(nn.Module):
-    """`shape` holds the constructor's arguments; `about` holds thresholds and the like. Both are stored."""
+    """`config` holds the constructor's arguments; `metadata` holds thresholds and the like. Both are stored."""
 
     name: ClassVar[str]
-    foreign_files: ClassVar[tuple[str, ...]]
+    published_files: ClassVar[tuple[str, ...]]
 
-    def __init__(self, **shape: Any) -> None:
+    def __init__(self, **config: Any) -> None:
         super().__init__()
-        self.shape = shape
-        self.about: dict[str, Any] = {}
+        self.config = config
+        self.metadata: dict[str, Any] = {}
 
     @classmethod
-    def from_foreign(cls, state: State) -> Self:
+    def from_published(cls, state: State) -> Self:
         raise NotImplementedError
 
     @classmethod
     def file_in(cls, weights: storage.Location | None) -> Path | None:
         place = BUNDLED if weights is None else Path(storage.normal(weights))
-        files = [place / name for name in (f"{cls.name}.safetensors", *cls.foreign_files)]
+        files = [place / name for name in (f"{cls.name}.safetensors", *cls.published_files)]
         return next((file for file in files if file.is_file()), None)
 
     @classmethod
@@ -72,7 +72,7 @@ class Model(nn.Module):
             raise UserError(f"{weights} does not exist. Name a folder of weights.")
         if path is None:
             raise UserError(
-                f"{weights or BUNDLED} holds no {cls.name}.safetensors or {cls.foreign_files[0]}. "
+                f"{weights or BUNDLED} holds no {cls.name}.safetensors or {cls.published_files[0]}. "
                 f"Name a folder of weights, or train them with `mtcnn-models train {cls.name}`."
             )
         state, about = read_file(path)
@@ -81,10 +81,10 @@ class Model(nn.Module):
         if about and about["model"] != cls.name:
             raise UserError(f"{path} holds {about['model']} weights, not {cls.name}. Name a folder that has both.")
         try:
-            model = cls(**about["shape"]) if about else cls.from_foreign(state)
+            model = cls(**about["shape"]) if about else cls.from_published(state)
             if about:
                 model.load_state_dict(state)
-                model.about = about["about"]
+                model.metadata = about["about"]
         except (KeyError, RuntimeError, TypeError, AttributeError) as error:
             raise UserError(f"{path} does not fit {cls.name}: {' '.join(str(error).split())[:200]}") from None
         return model.eval()
@@ -93,7 +93,7 @@ class Model(nn.Module):
         state = {name: tensor.detach().cpu().contiguous() for name, tensor in self.state_dict().items()}
         if half:  # only the large tensors: BatchNorm's variances can overflow
             state = {name: tensor.half() if tensor.ndim > 1 else tensor for name, tensor in state.items()}
-        about = {"format_version": FORMAT_VERSION, "model": self.name, "shape": self.shape, "about": self.about}
+        about = {"format_version": FORMAT_VERSION, "model": self.name, "shape": self.config, "about": self.metadata}
         url = f"{storage.normal(folder)}/{self.name}.safetensors"
         storage.write(url, safetensors.torch.save(state, {"mtcnn": json.dumps(about)}))
         return url

@@ -7,28 +7,28 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mtcnn_data.core.errors import BadPhoto, UserError
-from mtcnn_data.images.picture import Picture
+from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_data.settings import Recipe
 from mtcnn_models.core.weights import pick_device
+from mtcnn_models.detection.settings import DetectSettings
 from mtcnn_models.detection.stages import Faces, Stages, regressed, thinned
 from mtcnn_models.mtcnn.net import CASCADE
-from mtcnn_models.settings import DetectSettings
 
 T = TypeVar("T")
 _GROUP_PIXELS, _GROUP_PHOTOS = 4_000_000, 32
 
 
-def as_picture(photo: Any) -> Picture:
+def as_picture(photo: Any) -> LazyImage:
     """A path or URL, a file's bytes, a PIL image or an RGB array, upright and decoded."""
-    if isinstance(photo, Picture):
+    if isinstance(photo, LazyImage):
         return photo.decode_whole()
     if isinstance(photo, bytes | np.ndarray) or hasattr(photo, "getbands"):
-        return Picture(photo).decode_whole()
+        return LazyImage(photo).decode_whole()
     if not (isinstance(photo, str) or hasattr(photo, "__fspath__")):
         raise UserError(f"A photo is a path, a PIL image or a NumPy array, not {type(photo).__name__}.")
     try:
-        return Picture(Picture.fetch(storage.normal(photo))).decode_whole()
+        return LazyImage(LazyImage.fetch(storage.normal(photo))).decode_whole()
     except BadPhoto as error:
         raise BadPhoto(f"{photo} cannot be read: {error}.") from None
 
@@ -74,7 +74,7 @@ class Detector:
         for group in groups(map(as_picture, photos)):
             yield from self.by_stage(group)[-1]
 
-    def by_stage(self, pictures: Sequence[Picture], smallest: Sequence[float] = ()) -> list[list[Faces]]:
+    def by_stage(self, pictures: Sequence[LazyImage], smallest: Sequence[float] = ()) -> list[list[Faces]]:
         """What P-Net, R-Net and O-Net each leave of each picture."""
         placed = self.stages.place(pictures)
         scanned = self.stages.scan(placed, smallest or [self.settings.min_face] * len(pictures), self.settings.factor)

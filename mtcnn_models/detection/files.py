@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from mtcnn_data.core.console import progress, short, spreadsheet_text
 from mtcnn_data.core.errors import BadPhoto, UserError, log
 from mtcnn_data.core.geometry import POINT_COLUMNS
-from mtcnn_data.images.picture import Picture
+from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_data.sources.folder import Folder
 from mtcnn_data.store import manifest
@@ -60,7 +60,7 @@ class Detections:
         self._drawn: set[str] = set()
 
     def __iter__(self) -> Iterator[list[Any]]:
-        waiting = deque[tuple[str, Picture]]()
+        waiting = deque[tuple[str, LazyImage]]()
         for faces in self.detector.stream(self._pictures(waiting)):
             name, picture = waiting.popleft()
             self.faces += len(faces.scores)
@@ -69,19 +69,19 @@ class Detections:
             values = np.column_stack([faces.boxes, faces.scores, faces.landmarks.reshape(-1, 10)])
             yield from ([name, *row] for row in values.astype(np.float64).round(4).tolist())
 
-    def _pictures(self, waiting: deque[tuple[str, Picture]]) -> Iterator[Picture]:
-        files = storage.read_ahead([photo.location for photo in self.photos], Picture.fetch)
+    def _pictures(self, waiting: deque[tuple[str, LazyImage]]) -> Iterator[LazyImage]:
+        files = storage.read_ahead([photo.location for photo in self.photos], LazyImage.fetch)
         with progress(len(self.photos) * (len(self.photos) > 1), "photos") as bar:
             for photo, fetch in zip(self.photos, files, strict=True):
                 try:
-                    waiting.append((short(photo.name), Picture(fetch()).decode_whole()))
+                    waiting.append((short(photo.name), LazyImage(fetch()).decode_whole()))
                     yield waiting[-1][1]
                 except BadPhoto as error:
                     self.failed += 1
                     log.warning("%s cannot be read: %s.", short(photo.name), error)
                 bar.update()
 
-    def _draw(self, name: str, picture: Picture, faces: Faces) -> None:
+    def _draw(self, name: str, picture: LazyImage, faces: Faces) -> None:
         canvas, stem = picture.pixels[..., :3].copy(), storage.basename(name).rpartition(".")[0] or "photo"
         for box, points in zip(faces.boxes, faces.landmarks, strict=True):
             drawing.mark(canvas, box, points)

@@ -13,7 +13,7 @@ from mtcnn_data.building.run import Built, Options, run
 from mtcnn_data.core import geometry
 from mtcnn_data.core.errors import BadPhoto, UserError
 from mtcnn_data.core.geometry import ANGLE, FACE, FLIPPED, IOU, KIND, LANDMARK, NEGATIVE, PART, POSITIVE
-from mtcnn_data.images.picture import Picture
+from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_data.settings import NETS, Recipe
 from mtcnn_data.sources.columns import LANDMARKS, ranges
@@ -22,9 +22,10 @@ from mtcnn_data.windows.overlap import match
 from mtcnn_data.windows.sample import MARGIN
 from mtcnn_models.core.weights import pick_device
 from mtcnn_models.detection.pyramid import Hits, Placed
+from mtcnn_models.detection.settings import MineSettings
 from mtcnn_models.detection.stages import Stages, regressed, thinned, windows_of
 from mtcnn_models.mtcnn.net import CASCADE, Net
-from mtcnn_models.settings import MineSettings, Scoring
+from mtcnn_models.mtcnn.settings import Scoring
 
 _COPIES = 4  # jittered copies of each proposal on a face, for faces that have too few
 _PROBED_PHOTOS = 12
@@ -54,7 +55,7 @@ class Miner:
             return self.settings.smallest
         return max(self.settings.smallest, 0.6 * geometry.sides(scene.faces[scene.quotas[:, 0]]).min())
 
-    def _scan(self, picture: Picture, smallest: float) -> tuple[Sequence[Placed], Hits]:
+    def _scan(self, picture: LazyImage, smallest: float) -> tuple[Sequence[Placed], Hits]:
         pictures = self.stages.place([picture.decode_whole()])
         return pictures, self.stages.scan(pictures, [smallest], self.settings.factor)[0]
 

@@ -1,4 +1,4 @@
-"""A photo on a GPU, scaled and cut there as `Picture` does it on the CPU."""
+"""A photo on a GPU, scaled and cut there as `LazyImage` does it on the CPU."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,13 +8,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mtcnn_data.images.kernel import level_for
-from mtcnn_data.images.picture import Picture
+from mtcnn_data.images.picture import LazyImage
 
 
 class OnDevice:
     """Uploads the photo once. Only windows go up after that, and only scores and boxes come back."""
 
-    def __init__(self, picture: Picture, device: torch.device) -> None:
+    def __init__(self, picture: LazyImage, device: torch.device) -> None:
         self.width, self.height = picture.width, picture.height
         self._levels = [torch.from_numpy(picture.pixels).to(device)[None, ..., :3].permute(0, 3, 1, 2).float()]
 

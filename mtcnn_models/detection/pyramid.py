@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from mtcnn_data.images.picture import Picture
+from mtcnn_data.images.picture import LazyImage
 from mtcnn_models.detection.on_device import OnDevice
 from mtcnn_models.detection.runner import share
 
-Placed = Picture | OnDevice
+Placed = LazyImage | OnDevice
 CELL, STRIDE = 12, 2
 _OVERLAP = CELL - STRIDE
 WIDTH = 256 + _OVERLAP

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 from mtcnn_data.core import geometry
-from mtcnn_data.images.picture import Picture
-from mtcnn_data.windows.overlap import overlaps, suppress
+from mtcnn_data.images.picture import LazyImage
+from mtcnn_data.windows.overlap import nms, paired_box_iou
 from mtcnn_models.detection import pyramid
 from mtcnn_models.detection.on_device import OnDevice
 from mtcnn_models.detection.pyramid import Placed
 from mtcnn_models.detection.runner import run, share, spread
 from mtcnn_models.mtcnn.net import Net
-from mtcnn_models.settings import Scoring
+from mtcnn_models.mtcnn.settings import Scoring
 
 MOST_HITS = 100_000  # of P-Net in one photo; the lowest scores give way
 MOST_PROPOSALS = 30_000
@@ -39,7 +39,7 @@ class Stages:
         # A CPU is fastest on what fits its cache, a GPU on as much as possible.
         self._tile_rows, self._batch_pixels = (192, 64 * 24 * 24) if device.type == "cpu" else (8192, 1 << 22)
 
-    def place(self, pictures: Sequence[Picture]) -> Sequence[Placed]:
+    def place(self, pictures: Sequence[LazyImage]) -> Sequence[Placed]:
         return pictures if self.device.type == "cpu" else [OnDevice(picture, self.device) for picture in pictures]
 
     def _accepted(self, tile: Any) -> pyramid.Accepted:
@@ -78,7 +78,7 @@ class Stages:
         for at, (picture, part) in enumerate(parts, 1):
             held.append(picture.cut(part, net.size))
             if at == len(parts) or sum(map(len, held)) >= _HELD_CROPS:
-                crops, held = np.concatenate(held) if isinstance(picture, Picture) else torch.cat(held), []
+                crops, held = np.concatenate(held) if isinstance(picture, LazyImage) else torch.cat(held), []
                 step = share(len(crops), most)
                 results += spread(judge, [crops[at : at + step] for at in range(0, len(crops), step)], self.device)
         return np.concatenate(results)
@@ -94,9 +94,9 @@ class Stages:
         passed = (scores >= scoring.threshold) & _is_sound(boxes)
         windows, results, boxes, scores = windows[passed], results[passed], boxes[passed], scores[passed]
         if stage == 1:
-            return _without_landmarks(boxes, scores).take(suppress(windows, scores, _NMS)[0])
+            return _without_landmarks(boxes, scores).take(nms(windows, scores, _NMS)[0])
         faces = Faces(boxes, scores, geometry.decode_points(results[:, 5:].reshape(-1, 5, 2), windows))
-        kept, winner = suppress(boxes, scores, _NMS, of_smaller=True)
+        kept, winner = nms(boxes, scores, _NMS, of_smaller=True)
         return (_voted(faces, winner) if scoring.vote else faces).take(kept)
 
 
@@ -117,8 +117,8 @@ def thinned(hits: pyramid.Hits) -> pyramid.Hits:
     rows = np.sort(np.argsort(-hits.scores, kind="stable")[:MOST_HITS])
     # Set side by side, the levels cannot touch, so one pass suppresses within each.
     apart = hits.windows[rows] + hits.level[rows, None] * [1e6, 0, 1e6, 0]
-    rows = np.sort(rows[suppress(apart, hits.scores[rows], _NMS_IN_LEVEL)[0]])
-    rows = rows[suppress(hits.windows[rows], hits.scores[rows], _NMS)[0]][:MOST_PROPOSALS]
+    rows = np.sort(rows[nms(apart, hits.scores[rows], _NMS_IN_LEVEL)[0]])
+    rows = rows[nms(hits.windows[rows], hits.scores[rows], _NMS)[0]][:MOST_PROPOSALS]
     return pyramid.Hits(*(column[rows] for column in hits[:4]), hits.cells)  # type: ignore[call-arg]
 
 
@@ -133,7 +133,7 @@ def regressed(hits: pyramid.Hits) -> Faces:
 
 def _voted(faces: Faces, winner: np.ndarray) -> Faces:
     """Each survivor becomes the mean of the boxes that agree with it, weighted by their odds."""
-    weights = _odds(faces.scores.clip(max=0.995)) * (overlaps(faces.boxes, faces.boxes[winner]) > _VOTE_IOU)
+    weights = _odds(faces.scores.clip(max=0.995)) * (paired_box_iou(faces.boxes, faces.boxes[winner]) > _VOTE_IOU)
     values = np.column_stack([faces.boxes, faces.landmarks.reshape(-1, 10), np.ones(len(winner))])
     sums = np.zeros_like(values)
     np.add.at(sums, winner, weights[:, None] * values)

@@ -10,7 +10,7 @@ from mtcnn_data.building.plan import TEST, hold_out
 from mtcnn_data.core import geometry
 from mtcnn_data.core.console import progress
 from mtcnn_data.core.errors import BadPhoto, UserError, log
-from mtcnn_data.images.picture import Picture
+from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.settings import NETS, Common
 from mtcnn_data.sources.columns import BOX, FLAW, LANDMARKS
 from mtcnn_data.sources.discover import Sources
@@ -49,7 +49,7 @@ def scoring_set(source: Source, split: str | None, limit: int) -> tuple[str, np.
 def look(detector: Detector, source: Source, rows: np.ndarray) -> list[Seen]:
     photos, found = source.photos(rows), list[tuple[Faces, ...]]()
 
-    def pictures() -> Iterator[Picture]:
+    def pictures() -> Iterator[LazyImage]:
         for image, open_picture in zip(photos.image, photos.pictures(), strict=True):
             try:
                 yield open_picture().decode_whole()

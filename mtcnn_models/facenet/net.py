@@ -51,12 +51,12 @@ def resized(images: Tensor, size: int) -> Tensor:
 class FaceNet(Model):
     """(N, 3, S, S) RGB pixels of 0..255 to (N, 128) unit vectors. Other sizes than `size` are resized."""
 
-    name, foreign_files = "facenet", ("facenet_mobilenet.pth",)
+    name, published_files = "facenet", ("facenet_mobilenet.pth",)
 
     def __init__(self, size: int = 160, dropout: float = 0.5) -> None:
         super().__init__(size=size)
         # A distance of 1.1 and no discount, until both are fitted on validation pairs.
-        self.about = {"calibration": [15.0, 0.4], "discount": [0.0, 0.0]}
+        self.metadata = {"calibration": [15.0, 0.4], "discount": [0.0, 0.0]}
         self.size, width = size, 32
         stages = [[nn.Sequential(*_unit(nn.Conv2d(3, width, 3, 2, 1, bias=False)))], [], []]
         for blocks, layout in zip(stages, _STAGES, strict=True):
@@ -89,12 +89,12 @@ class FaceNet(Model):
 
     def similarity(self, a: Tensor, b: Tensor) -> Tensor:
         """The cosine, discounted for clarity above a floor: two clear photos of one person are more alike."""
-        rate, floor = self.about["discount"]
+        rate, floor = self.metadata["discount"]
         above_a, above_b = ((side.square().sum(dim=1) - floor).relu() for side in (a, b))
         return F.cosine_similarity(a, b) - rate * (above_a + above_b)
 
     @classmethod
-    def from_foreign(cls, state: State) -> Self:
+    def from_published(cls, state: State) -> Self:
         """The well-known facenet_mobilenet.pth."""
         net, mine = cls(), {}
         for name, tensor in state.items():

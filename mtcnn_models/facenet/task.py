@@ -1,6 +1,6 @@
 """What FaceNet and the siamese model learn."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,13 @@ from torch.nn import functional as F
 
 from mtcnn_data.core.console import progress
 from mtcnn_data.core.errors import DamagedShard, UserError
-from mtcnn_data.loaders.base import as_batch
-from mtcnn_data.loaders.faces import FaceBatch, FaceLoader, Faces, PairBatch, PairLoader
+from mtcnn_data.loaders.faces import FaceBatch, FaceLoader, Faces, PairLoader
 from mtcnn_data.store.reader import Reader
 from mtcnn_models.comparison.scores import auc, calibrate
 from mtcnn_models.facenet.net import EMBEDDING, FaceNet
-from mtcnn_models.settings import FaceNetSettings, SiameseSettings
+from mtcnn_models.facenet.settings import FaceNetSettings
 from mtcnn_models.siamese.net import Siamese
-from mtcnn_models.training.task import Lesson, mean_of
+from mtcnn_models.training.task import TrainingTask, mean_of
 
 _TRIPLET_MARGIN, _TRIPLET_SCALE = 0.2, 14.0
 _IDENTITY_RAMP = 0.3  # of the run; people's centres start at random, and would mislead the net
@@ -57,7 +56,7 @@ class Validation:
         return net.similarity(*vectors[self.sides].unbind(dim=1)).cpu().numpy()
 
 
-class _PairLesson(Lesson):
+class PairTask(TrainingTask):
     """Validates on held-out pairs, and at the end calibrates the score on them."""
 
     net: FaceNet | Siamese
@@ -80,7 +79,7 @@ class _PairLesson(Lesson):
         similarities = self.similarities(self.val)
         if not np.ptp(similarities) > 0:  # as before BatchNorm's statistics have settled
             return {}
-        self.net.about["calibration"] = _, middle = calibrate(similarities, self.val.same)
+        self.net.metadata["calibration"] = _, middle = calibrate(similarities, self.val.same)
         return {
             "accuracy": float(((similarities > middle) == self.val.same).mean()),
             "auc": auc(similarities, self.val.same),
@@ -98,7 +97,7 @@ def triplet_loss(embeddings: Tensor, batch: FaceBatch) -> Tensor:
     return mean_of(F.softplus(negatives - cosines + _TRIPLET_SCALE * _TRIPLET_MARGIN), positives)
 
 
-class FaceNetLesson(_PairLesson):
+class FaceNetTask(PairTask):
     loader: FaceLoader
     muon_iterations = 3  # on matrices this large, five take a third of a CPU step and learn no faster
 
@@ -138,7 +137,7 @@ class FaceNetLesson(_PairLesson):
         floor = float(vectors.square().sum(dim=1).quantile(_UNCLEAR_SHARE))
 
         def discounted(rate: float) -> np.ndarray:
-            self.net.about["discount"] = [rate, floor]
+            self.net.metadata["discount"] = [rate, floor]
             return val.similarities(self.net, vectors)
 
         if not np.ptp(plain := discounted(0.0)) > 0:
@@ -147,41 +146,3 @@ class FaceNetLesson(_PairLesson):
 
     def matrices(self) -> Iterable[Tensor]:
         return [weight for weight in self.net.parameters() if weight.ndim > 1 and weight.shape[1] > 1]
-
-
-class _FeaturePairs(PairLoader):
-    """Pairs as indices, for a frozen trunk whose features are known."""
-
-    def _batches(self, epoch: int, steps: range) -> Iterator[PairBatch]:
-        pairs, edges = self.pairs(epoch), self.edges(self.rank)
-        for batch in (pairs[edges[step] : edges[step + 1]] for step in steps):
-            yield as_batch(PairBatch, batch[:, 0], batch[:, 1], batch[:, 2] > 0, self.faces.rows[batch[:, :2]])
-
-
-class SiameseLesson(_PairLesson):
-    net: Siamese
-    known: Tensor | None = None  # the val faces' features, under a frozen trunk
-
-    def __init__(self, manifests: Sequence[Any], settings: SiameseSettings) -> None:
-        super().__init__(manifests)
-        s, self.frozen = settings, settings.freeze
-        loader = (_FeaturePairs if s.freeze else PairLoader)(manifests, s.batch_size, seed=s.seed, augment=s.augment)
-        self.loader, self.faces = loader, loader.faces
-        self.net = Siamese.with_trunk(s.start, s.input_size or max(loader.size, 32))
-        self.net.trunk.requires_grad_(not s.freeze)
-
-    def prepare(self) -> None:
-        if self.frozen:
-            self.features = features(self.net, self.faces, np.arange(len(self.faces.positions)), shown=True)
-            self.known = features(self.net, self.val.faces, self.val.chosen) if self.val else None
-
-    def similarities(self, val: Validation) -> np.ndarray:
-        vectors = features(self.net, val.faces, val.chosen) if self.known is None else self.known
-        return val.similarities(self.net, vectors)
-
-    def forward(self, batch: PairBatch) -> dict[str, Tensor]:
-        a, b = (self.features[side] if self.frozen else self.net(side) for side in (batch.a, batch.b))
-        return {"pair": F.binary_cross_entropy_with_logits(self.net.similarity(a, b), batch.same.float())}
-
-    def matrices(self) -> Iterable[Tensor]:
-        return [weight for weight in self.net.head[:-1].parameters() if weight.ndim > 1]

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from mtcnn_data.core.errors import UserError
 from mtcnn_models.core.weights import Model, State
-from mtcnn_models.settings import Scoring
+from mtcnn_models.mtcnn.settings import Scoring
 
 _LAST_MAP = 3  # the side of the map that R-Net's and O-Net's linear layer sees
 
@@ -81,7 +81,7 @@ class Net(Model):
         return Outputs(*(x.flatten(1) for x in outputs)) if images.shape[2:] == (self.size,) * 2 else outputs
 
     @classmethod
-    def from_foreign(cls, state: State) -> Self:
+    def from_published(cls, state: State) -> Self:
         """The published weights, as facenet-pytorch stores them."""
         net = cls("paper")
         mine = net.state_dict()
@@ -105,7 +105,7 @@ class Net(Model):
     @property
     def scoring(self) -> Scoring:
         plain = Scoring(self.published_threshold, small=0, blend=0, vote=False)
-        return Scoring(**self.about["scoring"]) if "scoring" in self.about else plain
+        return Scoring(**self.metadata["scoring"]) if "scoring" in self.metadata else plain
 
 
 def normalised(images: Tensor) -> Tensor:
@@ -113,17 +113,17 @@ def normalised(images: Tensor) -> Tensor:
 
 
 class PNet(Net):
-    name, size, foreign_files, published_threshold = "pnet", 12, ("pnet.pt",), 0.6
+    name, size, published_files, published_threshold = "pnet", 12, ("pnet.pt",), 0.6
     layouts: ClassVar = {"paper": "c10 p2 c16 c32", "padded": "c10 p3 c16 c32"}
 
 
 class RNet(Net):
-    name, size, foreign_files = "rnet", 24, ("rnet.pt",)
+    name, size, published_files = "rnet", 24, ("rnet.pt",)
     layouts: ClassVar = dict.fromkeys(PNet.layouts, "c28 p3 c48 p3 k64 f128")
 
 
 class ONet(Net):
-    name, size, foreign_files = "onet", 48, ("onet.pt",)
+    name, size, published_files = "onet", 48, ("onet.pt",)
     layouts: ClassVar = dict.fromkeys(PNet.layouts, "c32 p3 c64 p3 c64 p2 k128 f256")
 
 

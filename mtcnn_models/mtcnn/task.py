@@ -13,8 +13,8 @@ from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.core.geometry import LANDMARK, NEGATIVE, POSITIVE
 from mtcnn_data.loaders.crops import CropBatch, CropLoader
 from mtcnn_models.mtcnn.net import Layer, Net, Outputs
-from mtcnn_models.settings import NetSettings
-from mtcnn_models.training.task import Lesson, mean_of, on_device
+from mtcnn_models.mtcnn.settings import NetSettings
+from mtcnn_models.training.task import TrainingTask, mean_of, on_device
 
 _VALIDATION_BATCHES = 8
 _SMOOTH = 0.05  # errors below this count squared
@@ -83,7 +83,7 @@ def losses(outputs: Outputs, batch: CropBatch, settings: NetSettings) -> dict[st
     return {name: scale * loss for (name, loss), scale in zip(parts.items(), settings.loss_weights, strict=True)}
 
 
-class NetLesson(Lesson):
+class CropTask(TrainingTask):
     def __init__(self, kind: type[Net], manifests: Sequence[Any], settings: NetSettings) -> None:
         super().__init__()
         self.settings, self.net, self.benefits_from_bfloat16 = settings, kind(settings.arch), kind.size > 12

@@ -25,13 +25,13 @@ _TIMM_LAYERS += ["pre_logits.fc1", "pre_logits.fc2", "head.fc"]
 class Siamese(Model):
     """`forward` gives each photo's features, and `similarity` the log-odds that two show one person."""
 
-    name, foreign_files = "siamese", ("siamese.pt",)
+    name, published_files = "siamese", ("siamese.pt",)
     mean: Tensor
     deviation: Tensor
 
     def __init__(self, size: int = 224, outputs: int = 2622) -> None:
         super().__init__(size=size, outputs=outputs)
-        self.about = {"calibration": [1.0, 0.0]}
+        self.metadata = {"calibration": [1.0, 0.0]}
         self.size, self.trunk, width = size, nn.ModuleDict(), 3
         for block, (wider, count) in enumerate(_BLOCKS, 1):
             for index in range(1, count + 1):
@@ -60,7 +60,7 @@ class Siamese(Model):
         return logits[:, 1] - logits[:, 0]
 
     @classmethod
-    def from_foreign(cls, state: State) -> Self:
+    def from_published(cls, state: State) -> Self:
         raise KeyError("only a trunk can come from elsewhere; give it to `train siamese --start`")
 
     @classmethod

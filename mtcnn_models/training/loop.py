@@ -22,16 +22,24 @@ from mtcnn_data.core.console import progress
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.core.memory import keep_freed_memory
 from mtcnn_data.io import storage
-from mtcnn_data.settings import Recipe, changes
+from mtcnn_data.settings import NETS, Recipe, changes
 from mtcnn_models.core.plots import plot_curves
 from mtcnn_models.core.weights import FORMAT_VERSION, pick_device, read_file
-from mtcnn_models.facenet.task import FaceNetLesson, SiameseLesson
+from mtcnn_models.facenet.settings import FaceNetSettings
+from mtcnn_models.facenet.task import FaceNetTask
 from mtcnn_models.mtcnn.net import CASCADE
-from mtcnn_models.mtcnn.task import NetLesson
-from mtcnn_models.settings import TRAINING, Scoring, TrainSettings
-from mtcnn_models.training.optimizer import Optimiser
-from mtcnn_models.training.task import Lesson, has_bfloat16, on_device
+from mtcnn_models.mtcnn.settings import NetSettings, Scoring
+from mtcnn_models.mtcnn.task import CropTask
+from mtcnn_models.siamese.settings import SiameseSettings
+from mtcnn_models.siamese.task import SiameseTask
+from mtcnn_models.training.optimizer import ScheduledOptimizer
+from mtcnn_models.training.settings import TrainSettings
+from mtcnn_models.training.task import TrainingTask, has_bfloat16, on_device
 
+TRAINING: dict[str, type[TrainSettings]] = dict.fromkeys(NETS.values(), NetSettings) | {
+    "facenet": FaceNetSettings,
+    "siamese": SiameseSettings,
+}
 CHECKPOINT_SECONDS = 30
 _BATCHES_AHEAD = 8
 _REPORTS = 20  # validations in a run
@@ -61,11 +69,11 @@ def train(
     return fit(model, listed, out, settings, device, overwrite)
 
 
-def _lesson(model: str, manifests: Sequence[Any], settings: Any) -> Lesson:
+def _task(model: str, manifests: Sequence[Any], settings: Any) -> TrainingTask:
     torch.manual_seed(settings.seed)
     if kind := next((net for net in CASCADE if net.name == model), None):
-        return NetLesson(kind, manifests, settings)
-    return (FaceNetLesson if model == "facenet" else SiameseLesson)(manifests, settings)
+        return CropTask(kind, manifests, settings)
+    return (FaceNetTask if model == "facenet" else SiameseTask)(manifests, settings)
 
 
 @contextmanager
@@ -98,19 +106,19 @@ def fit(
     if storage.is_remote(str(out)):
         raise UserError("Weights and checkpoints go to a local folder. Give --out a path.")
     with _joined(device) as chosen, torch.random.fork_rng(devices=[]):
-        run = _Run(_lesson(model, manifests, settings).to(chosen), settings, Path(storage.normal(out)) / model)
+        run = _Run(_task(model, manifests, settings).to(chosen), settings, Path(storage.normal(out)) / model)
         if not run.resume(overwrite):
             run.train()
         return Trained(str(run.weights), run.history[-1] if run.leads else {})
 
 
 class _Run:
-    def __init__(self, lesson: Lesson, settings: TrainSettings, stem: Path) -> None:
-        self.lesson, self.settings, self.stem = lesson, settings, stem
+    def __init__(self, task: TrainingTask, settings: TrainSettings, stem: Path) -> None:
+        self.task, self.settings, self.stem = task, settings, stem
         self.weights, self.checkpoint = stem.with_suffix(".safetensors"), stem.with_suffix(".checkpoint")
-        self.steps = settings.steps or settings.epochs * len(lesson.loader)
-        self.optimiser, self.leads = Optimiser(lesson, settings, self.steps), lesson.loader.rank == 0
-        data, values = lesson.loader.state_dict(), json.loads(json.dumps(asdict(settings)))
+        self.steps = settings.steps or settings.epochs * len(task.loader)
+        self.optimiser, self.leads = ScheduledOptimizer(task, settings, self.steps), task.loader.rank == 0
+        data, values = task.loader.state_dict(), json.loads(json.dumps(asdict(settings)))
         scoring = {name: values.pop(name) for name in vars(Scoring()) if name in values}
         self.notes = {"scoring": scoring} if scoring else {}
         self.identity = values | {"data": data["selection"], "ranks": data["world_size"]}
@@ -130,7 +138,7 @@ class _Run:
         if self.checkpoint.exists():
             saved = read_file(self.checkpoint)[0]
             if self._is_this_run(saved["identity"], self.checkpoint, overwrite):
-                self.lesson.load_state_dict(saved["model"], strict=False)
+                self.task.load_state_dict(saved["model"], strict=False)
                 self.optimiser.load_state_dict(saved["optimiser"])
                 self.step, self.history, self.sums = saved["step"], saved["history"], saved["sums"]
                 log.info("Resuming %s from step %d of %d.", self.stem.name, self.step, self.steps)
@@ -140,31 +148,31 @@ class _Run:
             log.info("%s is already trained.", self.weights)
             self.history = [about["metrics"]]
             if self.leads and about | self.notes != about:
-                model = type(self.lesson.eval().finished()).load(self.weights)
-                model.about |= self.notes
+                model = type(self.task.eval().finished()).load(self.weights)
+                model.metadata |= self.notes
                 model.save(self.stem.parent)
             return True
         return False
 
     def _save_checkpoint(self) -> None:
-        frozen = {name for name, p in self.lesson.named_parameters() if not p.requires_grad}
+        frozen = {name for name, p in self.task.named_parameters() if not p.requires_grad}
         state = {
             "format_version": FORMAT_VERSION,
             "identity": self.identity,
-            "model": {name: tensor for name, tensor in self.lesson.state_dict().items() if name not in frozen},
+            "model": {name: tensor for name, tensor in self.task.state_dict().items() if name not in frozen},
             "optimiser": self.optimiser.state_dict(),
         }
         torch.save(state | {"step": self.step, "history": self.history, "sums": self.sums}, buffer := io.BytesIO())
         storage.write(str(self.checkpoint), buffer.getbuffer())
 
     def _autocast(self) -> torch.autocast:
-        kind, precision = self.lesson.device.type, self.settings.precision
-        fast = has_bfloat16(self.lesson.device) and (kind == "cuda" or self.lesson.benefits_from_bfloat16)
+        kind, precision = self.task.device.type, self.settings.precision
+        fast = has_bfloat16(self.task.device) and (kind == "cuda" or self.task.benefits_from_bfloat16)
         return torch.autocast(kind, torch.bfloat16, enabled=precision == "bfloat16" or (precision == "auto" and fast))
 
     def _batches(self) -> Iterator[Any]:
         """From the current step on. The next batches load in a thread while these are used."""
-        loader = self.lesson.loader
+        loader = self.task.loader
         epoch, step = divmod(self.step, len(loader))
         loader.load_state_dict(loader.state_dict() | {"epoch": epoch, "step": step})
         endless = chain.from_iterable(repeat(loader))  # each pass moves on to the next epoch
@@ -175,11 +183,11 @@ class _Run:
                 yield from ready
 
     def train(self) -> None:
-        lesson, loader, autocast = self.lesson, self.lesson.loader, self._autocast()
+        task, loader, autocast = self.task, self.task.loader, self._autocast()
         keep_freed_memory()
         with autocast:
-            lesson.eval().prepare()
-        forward = DistributedDataParallel(lesson.train()) if loader.world_size > 1 else lesson.train()
+            task.eval().prepare()
+        forward = DistributedDataParallel(task.train()) if loader.world_size > 1 else task.train()
         batches, every = self._batches(), -(-self.steps // _REPORTS)
         saved = began = time.perf_counter()
         waited = 0.0
@@ -187,10 +195,10 @@ class _Run:
             bar.set_description(self.stem.name, refresh=False)
             while self.step < self.steps:
                 asked = time.perf_counter()
-                batch = on_device(next(batches), lesson.device)
+                batch = on_device(next(batches), task.device)
                 waited += time.perf_counter() - asked
                 self._seed_dropout()
-                lesson.begin_step(self.step, self.steps)
+                task.begin_step(self.step, self.steps)
                 with autocast:
                     losses = forward(batch)
                 torch.stack(list(losses.values())).sum().backward()
@@ -212,9 +220,9 @@ class _Run:
 
     def _seed_dropout(self) -> None:
         """By the step, so that a resumed run draws what an unbroken one would."""
-        seed = hash((self.settings.seed, self.lesson.loader.rank, self.step)) % 2**63
+        seed = hash((self.settings.seed, self.task.loader.rank, self.step)) % 2**63
         torch.default_generator.manual_seed(seed)
-        if self.lesson.device.type == "cuda":
+        if self.task.device.type == "cuda":
             torch.cuda.manual_seed(seed)
 
     def _report(self, waiting: float) -> dict[str, float]:
@@ -225,17 +233,17 @@ class _Run:
         if not self.leads:
             return {}
         with torch.no_grad():
-            scores = {f"val_{name}": value for name, value in self.lesson.eval().validate().items()}
-        self.lesson.train()
-        epoch = round(self.step / len(self.lesson.loader), 3)
+            scores = {f"val_{name}": value for name, value in self.task.eval().validate().items()}
+        self.task.train()
+        epoch = round(self.step / len(self.task.loader), 3)
         self.history.append({"step": self.step, "epoch": epoch, **losses, **scores, "data_wait": round(waiting, 4)})
         storage.write(f"{self.stem}.metrics.jsonl", "".join(json.dumps(row) + "\n" for row in self.history).encode())
         return scores or losses
 
     def _finish(self) -> None:
-        model = self.lesson.eval().finished()
+        model = self.task.eval().finished()
         metrics = {name: value for name, value in self.history[-1].items() if name != "data_wait"}
-        model.about |= self.notes | {"training": self.identity, "metrics": metrics}
+        model.metadata |= self.notes | {"training": self.identity, "metrics": metrics}
         plot_curves(self.history, f"{self.stem}.curves.png")
         model.save(self.stem.parent, half=model.name in ("facenet", "siamese"))
         self.checkpoint.unlink(missing_ok=True)

@@ -5,20 +5,20 @@ from typing import Any
 
 import torch
 
-from mtcnn_models.settings import TrainSettings
 from mtcnn_models.training.muon import Muon
-from mtcnn_models.training.task import Lesson
+from mtcnn_models.training.settings import TrainSettings
+from mtcnn_models.training.task import TrainingTask
 
 _WARM_UP = 0.04
 
 
-class Optimiser:
+class ScheduledOptimizer:
     """Adam or AdamW on everything, or Muon on the hidden matrices and AdamW on the rest."""
 
-    def __init__(self, lesson: Lesson, settings: TrainSettings, steps: int) -> None:
+    def __init__(self, task: TrainingTask, settings: TrainSettings, steps: int) -> None:
         self.settings, self.steps = settings, steps
-        hidden = list(lesson.matrices()) if settings.optimizer == "muon" else []
-        rest = [p for p in lesson.parameters() if p.requires_grad and not any(p is other for other in hidden)]
+        hidden = list(task.matrices()) if settings.optimizer == "muon" else []
+        rest = [p for p in task.parameters() if p.requires_grad and not any(p is other for other in hidden)]
         decay = 0.0 if settings.optimizer == "adam" else settings.weight_decay
         groups = [
             {"params": [p for p in rest if (p.ndim > 1) == large], "weight_decay": decay * large}
@@ -26,7 +26,7 @@ class Optimiser:
         ]
         self.parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)]
         if hidden:
-            self.parts.append(Muon(hidden, decay, lesson.muon_iterations))
+            self.parts.append(Muon(hidden, decay, task.muon_iterations))
 
     def rate(self, step: int) -> float:
         if self.settings.schedule == "constant":

@@ -12,7 +12,7 @@ from mtcnn_models.core.weights import Model
 _SETTLING_STEPS = 10  # by which the momentum has fallen to its default of 0.1
 
 
-class Lesson(nn.Module):
+class TrainingTask(nn.Module):
     """A model with its data and its losses. Calling it on a batch gives the weighted losses by name."""
 
     loader: Loader[Any]

@@ -278,10 +278,10 @@ def test_a_person_in_two_splits_goes_to_the_last_and_wild_labels_are_ignored(tmp
 
 def test_real_contest_bars_are_trimmed(real):
     from mtcnn_data.images.align import trim
-    from mtcnn_data.images.picture import Picture
+    from mtcnn_data.images.picture import LazyImage
 
     for index in range(20):
-        a, b = (trim(Picture((real / f"contest/data/{index}/{name}.jpg").read_bytes())) for name in "ab")
+        a, b = (trim(LazyImage((real / f"contest/data/{index}/{name}.jpg").read_bytes())) for name in "ab")
         assert 0.5 < a.width / a.height < 0.95 and 0.5 < b.width / b.height < 0.95
     rows = rows_of(build_faces(real / "contest", size=32))
     assert rows.groupby(rows["image"].str.rpartition("/")[0])["split"].nunique().max() == 1

@@ -16,7 +16,7 @@ from truth import annotations, check_labels
 
 from mtcnn_data import CropLoader, UserError, build, read_images
 from mtcnn_data.core import geometry
-from mtcnn_data.images.picture import Picture
+from mtcnn_data.images.picture import LazyImage
 
 FACE = [60, 40, 130, 120]
 
@@ -75,7 +75,7 @@ def test_any_window_is_sampled_bilinearly_and_the_edge_repeats(shape):
     grid = steps * (1 - 2 * flipped[:, None, None]) + 1j * steps[:, None]
     places = (centres @ [1, 1j] - 0.5 - 0.5j + grid.T * sides * np.exp(1j * np.radians(angles))).T
     expected = map_coordinates(pixels[..., 1], [places.imag, places.real], float, order=1, mode="nearest")
-    assert np.abs(Picture(pixels).cut(windows, size)[..., 1] - expected).max() < 3
+    assert np.abs(LazyImage(pixels).cut(windows, size)[..., 1] - expected).max() < 3
 
 
 def test_every_landmark_sits_on_its_dot(tmp_path):

@@ -5,7 +5,7 @@ from support import iou
 
 from mtcnn_data.core import geometry
 from mtcnn_data.images.align import TEMPLATE, aligned
-from mtcnn_data.windows.overlap import match, suppress
+from mtcnn_data.windows.overlap import match, nms
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -64,7 +64,7 @@ def test_suppression_equals_the_plain_greedy_loop(seed, limit, of_smaller):
 
     for index in np.argsort(-scores):
         kept += [index] * all(overlap(index, other) <= limit for other in kept)
-    assert suppress(boxes, scores, limit, of_smaller)[0].tolist() == kept
+    assert nms(boxes, scores, limit, of_smaller)[0].tolist() == kept
 
 
 @given(seeds)

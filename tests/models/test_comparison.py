@@ -34,7 +34,7 @@ def test_calibration_finds_the_true_curve():
 def test_only_clarity_above_the_floor_is_discounted():
     net, a, b = FaceNet(32), torch.tensor([[1.0, 0.0]]), torch.tensor([[0.6, 0.8]])
     assert net.similarity(a, 0.5 * b).item() == pytest.approx(0.6)
-    net.about["discount"] = [0.5, 0.8]
+    net.metadata["discount"] = [0.5, 0.8]
     scores = [net.similarity(a, length * b).item() for length in (1, 0.8, 0.1)]
     assert scores == pytest.approx([0.4, 0.5, 0.5])
 

@@ -12,7 +12,7 @@ from truth import annotations, check_labels
 from mtcnn_data import UserError, build
 from mtcnn_data.core import geometry
 from mtcnn_data.demo.drawing import draw
-from mtcnn_data.images.picture import Picture
+from mtcnn_data.images.picture import LazyImage
 from mtcnn_models import Detector, PNet, mine
 from mtcnn_models.detection import pyramid
 from mtcnn_models.detection.on_device import OnDevice
@@ -80,7 +80,7 @@ def test_a_list_gives_what_each_photo_gives_alone(detector):
 
 
 def test_the_packed_pyramid_equals_one_pass_for_each_level(detector):
-    picture, stages = Picture(np.asarray(texture(701, 433))), Detector(thresholds=(0, 1, 1)).stages
+    picture, stages = LazyImage(np.asarray(texture(701, 433))), Detector(thresholds=(0, 1, 1)).stages
     (hits,), scales = stages.scan([picture], [15], 0.6), pyramid.scales(picture, 15, 0.6)
     for level, pixels in enumerate(picture.scaled(scales)):
         even = pixels[: len(pixels) // 2 * 2, : pixels.shape[1] // 2 * 2, :3]
@@ -93,7 +93,7 @@ def test_the_packed_pyramid_equals_one_pass_for_each_level(detector):
 @pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
 def test_the_gpus_way_of_scaling_and_cutting_agrees(trained, detector, monkeypatch, device):
     pixels, other = stranger(4, 333, 251, 90).pixels, Detector(trained, device=device)
-    here, there = Picture(pixels), OnDevice(Picture(pixels), torch.device(device))
+    here, there = LazyImage(pixels), OnDevice(LazyImage(pixels), torch.device(device))
     windows = geometry.squares(np.array([[-9.0, -9, 11, 11], [50, 60, 110, 120], [100, 30, 340, 270]]))
     pairs = [
         (here.cut(windows, 24), there.cut(windows, 24)),

@@ -12,12 +12,13 @@ from mtcnn_data import CropLoader, UserError
 from mtcnn_data.loaders.faces import FaceBatch
 from mtcnn_models import Comparer, ONet, PNet, RNet, Siamese, train
 from mtcnn_models.core.weights import BUNDLED
-from mtcnn_models.facenet.task import FaceNetLesson, triplet_loss
-from mtcnn_models.mtcnn.task import NetLesson, losses
-from mtcnn_models.settings import FaceNetSettings, NetSettings
+from mtcnn_models.facenet.settings import FaceNetSettings
+from mtcnn_models.facenet.task import FaceNetTask, triplet_loss
+from mtcnn_models.mtcnn.settings import NetSettings
+from mtcnn_models.mtcnn.task import CropTask, losses
 from mtcnn_models.siamese import net as siamese
 from mtcnn_models.training import loop, muon
-from mtcnn_models.training.optimizer import Optimiser
+from mtcnn_models.training.optimizer import ScheduledOptimizer
 
 PLAIN = NetSettings(scores="class", regression="squared", loss_weights=(1, 1, 1), hard_share=1)
 
@@ -50,14 +51,14 @@ def test_the_plain_loss_and_hard_example_selection(crops):
 @pytest.mark.parametrize("arch", ["paper", "padded"])
 def test_folding_the_normalisation_changes_no_output(out, arch):
     manifest = out / "manifests/crops-24"
-    lesson, batch = NetLesson(RNet, [manifest], NetSettings(arch=arch)), first_batch(manifest, 32)
-    lesson(batch)
-    for layer in lesson.net.layers:
+    task, batch = CropTask(RNet, [manifest], NetSettings(arch=arch)), first_batch(manifest, 32)
+    task(batch)
+    for layer in task.net.layers:
         layer.layer.slope.data.uniform_(-1, 1)
-    folded = lesson.eval().finished()
+    folded = task.eval().finished()
     assert folded.state_dict().keys() == RNet(arch).state_dict().keys()
     assert all(
-        torch.allclose(a, b, atol=1e-5) for a, b in zip(folded(batch.images), lesson.net(batch.images), strict=True)
+        torch.allclose(a, b, atol=1e-5) for a, b in zip(folded(batch.images), task.net(batch.images), strict=True)
     )
 
 
@@ -104,7 +105,7 @@ def test_muon_steps_as_pytorchs_does_in_the_type_that_the_device_has(monkeypatch
 @pytest.mark.parametrize("model", ["pnet", "facenet"])
 def test_a_stopped_run_resumes_exactly(crops, faces, monkeypatch, model):
     options = {"steps": 30, "optimizer": "muon"} if model == "pnet" else {"steps": 6, "batch_size": 24}
-    manifest, step = crops if model == "pnet" else faces, Optimiser.step
+    manifest, step = crops if model == "pnet" else faces, ScheduledOptimizer.step
     train(model, manifest, "whole", **options)
 
     def stopping(self, number):
@@ -114,7 +115,7 @@ def test_a_stopped_run_resumes_exactly(crops, faces, monkeypatch, model):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-        patch.setattr(Optimiser, "step", stopping)
+        patch.setattr(ScheduledOptimizer, "step", stopping)
         train(model, manifest, "resumed", **options)
     assert f"{model}.checkpoint" in tree("resumed")
     train(model, manifest, "resumed", **options)
@@ -122,14 +123,14 @@ def test_a_stopped_run_resumes_exactly(crops, faces, monkeypatch, model):
 
 
 def test_a_trained_start_places_each_persons_centre_once(faces):
-    lesson = FaceNetLesson([faces], FaceNetSettings(start=str(BUNDLED), input_size=64, augment=False))
-    drawn = lesson.people.detach().clone()
-    lesson.begin_step(5, 10)  # as on resuming
-    assert lesson.net.size == 64 and torch.equal(lesson.people, drawn)
-    lesson.begin_step(0, 10)
-    assert lesson.net.training
-    batch = next(iter(lesson.loader))
-    cosines = lesson.net.eval().describe(batch.images) @ torch.nn.functional.normalize(lesson.people).T
+    task = FaceNetTask([faces], FaceNetSettings(start=str(BUNDLED), input_size=64, augment=False))
+    drawn = task.people.detach().clone()
+    task.begin_step(5, 10)  # as on resuming
+    assert task.net.size == 64 and torch.equal(task.people, drawn)
+    task.begin_step(0, 10)
+    assert task.net.training
+    batch = next(iter(task.loader))
+    cosines = task.net.eval().describe(batch.images) @ torch.nn.functional.normalize(task.people).T
     assert (cosines.argmax(dim=1) == batch.labels).float().mean() > 0.6
 
 
@@ -142,7 +143,9 @@ def test_a_damaged_val_shard_stops_comparison_training(out, tmp_path):
 
 def test_training_under_torchrun(crops):
     printed = torchrun("-m", "mtcnn_models", "train", "pnet", crops, "--steps", 60, "--json")
-    assert json.loads(printed)["metrics"]["val_accuracy"] > 0.9 and PNet.load("models").about["training"]["ranks"] == 2
+    assert (
+        json.loads(printed)["metrics"]["val_accuracy"] > 0.9 and PNet.load("models").metadata["training"]["ranks"] == 2
+    )
 
 
 @pytest.mark.parametrize("freeze", [True, False])

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from mtcnn_data.core.errors import UserError
+from mtcnn_data.io.text import decode
 from mtcnn_data.sources.folder import File
 from mtcnn_data.sources.formats.yolo import face_classes, five_points
 from mtcnn_data.sources.photo import CROWD, SOUND, Face, Format, Photo, Reading, corners
-from mtcnn_data.sources.text import decode
 
 
 def claims(file: File) -> bool:

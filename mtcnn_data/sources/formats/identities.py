@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from mtcnn_data.images.formats import is_photo
 from mtcnn_data.sources.folder import Folder
 from mtcnn_data.sources.photo import Format, Photo, Reading, split_named
-from mtcnn_data.sources.text import is_photo
 
 
 def holds_people(folder: Folder) -> bool:

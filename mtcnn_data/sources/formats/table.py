@@ -11,10 +11,12 @@ from typing import Any
 
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.core.geometry import POINT_COLUMNS
+from mtcnn_data.images.formats import is_photo
 from mtcnn_data.io import storage
+from mtcnn_data.io.text import decode
 from mtcnn_data.sources.folder import File
 from mtcnn_data.sources.photo import Face, Format, Photo, Reading, box_around, corners, split_named
-from mtcnn_data.sources.text import NAME_COLUMNS, column_key, decode, find_columns, is_photo
+from mtcnn_data.sources.text import NAME_COLUMNS, column_key, find_columns
 
 _COLUMNS: dict[str, Sequence[str]] = {
     "image": sorted(NAME_COLUMNS, key=lambda name: name == "imageid"),

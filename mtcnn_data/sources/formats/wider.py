@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from itertools import islice, pairwise
 
 from mtcnn_data.core.errors import UserError
+from mtcnn_data.images.formats import is_photo
 from mtcnn_data.images.picture import photo_size
 from mtcnn_data.sources.folder import File
 from mtcnn_data.sources.photo import INVALID, SOUND, Face, Format, Photo, Reading, corners
 from mtcnn_data.sources.scratch import Scratch
-from mtcnn_data.sources.text import Row, Sheet, is_number, is_photo
+from mtcnn_data.sources.text import Row, Sheet, is_number
 
 Entry = tuple[str, list[Face]]
 _SPELLINGS = ("retinaface", "official", "one-line")  # the richest first

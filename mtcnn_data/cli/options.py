@@ -1,0 +1,57 @@
+"""The options that commands of both programs share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def options(*decorators: Decorator) -> Decorator:
+    def apply(command: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def setting(kind: type, name: str, help: str, **more: Any) -> Decorator:
+    """A flag for a setting. It defaults to nothing, so that a recipe can speak."""
+    default = getattr(kind, name)
+    shown = " ".join(map(str, default)) if isinstance(default, tuple) else default
+    suffix = f"  [default: {shown}]" if shown not in (None, "") else ""
+    return click.option(f"--{name.replace('_', '-')}", help=help + suffix, **({"type": type(default)} | more))
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+recipe_option = click.option("--recipe", metavar="FILE", help="A TOML file of settings; flags beat it.")
+limit_option = click.option("--limit", type=click.IntRange(1), metavar="N", help="Take only N photos of each source.")
+workers_option = click.option("--workers", type=click.IntRange(1), help="Processes.  [default and most: one a core]")
+
+
+def build_options(kind: type) -> Decorator:
+    """The arguments of every command that builds a dataset."""
+    return options(
+        click.argument("sources", nargs=-1, metavar="[SOURCE]..."),
+        setting(kind, "size", "Side in pixels; repeat it for several.", type=int, multiple=True),
+        workers_option,
+        click.option("--out", metavar="DIR|URL", help="Where manifests/ and shards/ go.  [default: .]"),
+        setting(kind, "name", "The dataset is called NAME-SIZE."),
+        setting(kind, "seed", "Decides the windows and their order."),
+        limit_option,
+        recipe_option,
+        click.option("--dry-run", is_flag=True, help="Give the counts and the disk space; write nothing."),
+        click.option("--overwrite", is_flag=True, help="Replace an existing dataset once the new one is whole."),
+        click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+        json_option,
+    )
+
+
+def count_options(kind: type) -> Decorator:
+    kinds = ("positives", "parts", "negatives", "landmarks")
+    return options(
+        *(setting(kind, name, f"{name[:-1].capitalize()} crops for each face.") for name in kinds),
+        setting(kind, "boxes", "How to read a one-line WIDER list.", type=click.Choice(["auto", "corners", "xywh"])),
+    )

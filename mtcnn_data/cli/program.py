@@ -1,0 +1,40 @@
+"""What both command lines share: results on stdout, progress and one-line errors on stderr."""
+
+import logging
+import sqlite3
+from typing import Any
+
+import click
+
+from mtcnn_data.core.errors import UserError, log, redact
+
+
+class Program(click.Group):
+    """Turns a user's mistake or a failing disk into one message and a non-zero status."""
+
+    def invoke(self, context: click.Context) -> Any:
+        log.handlers, log.propagate = [logging.StreamHandler()], False
+        log.setLevel(logging.INFO)
+        try:
+            return super().invoke(context)
+        except BrokenPipeError:
+            raise
+        except UserError as error:
+            raise click.ClickException(str(error)) from None
+        except OSError as error:
+            raise click.ClickException(f"{redact(str(error))}. Mend that, then run the command again.") from None
+        except sqlite3.OperationalError as error:
+            cure = "Set TMPDIR to a folder with room."
+            raise click.ClickException(f"The list of photos cannot be kept: {error}. {cure}") from None
+        except KeyboardInterrupt:
+            click.echo("Interrupted. Run the same command to go on.", err=True)
+            context.exit(130)
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+def emit(as_json: bool, result: Any, text: str) -> None:
+    import msgspec
+
+    click.echo(msgspec.json.encode(result) if as_json else text)

@@ -1,0 +1,24 @@
+"""The options that several commands share."""
+
+from typing import Any
+
+import click
+
+import mtcnn_models
+from mtcnn_data.cli.options import options, setting
+from mtcnn_models.detection.settings import DetectSettings
+
+device_option = click.option("--device", help="cpu, cuda or cuda:N.  [default: cuda where there is one]")
+weights_option = click.option("--weights", metavar="DIR", help="A folder of weights.  [default: the bundled ones]")
+model_options = options(weights_option, device_option)
+detector_options = options(
+    model_options,
+    setting(DetectSettings, "min_face", "The smallest face to look for, in pixels."),
+    setting(DetectSettings, "factor", "The scale between pyramid levels."),
+    click.option("--thresholds", nargs=3, type=float, help="For P-Net, R-Net and O-Net.  [default: the weights' own]"),
+)
+plot_option = click.option("--plot", metavar="FILE", help="Draw the curves into this PNG.")
+
+
+def make_detector(flags: dict[str, Any]) -> Any:
+    return mtcnn_models.Detector(**{name: value for name, value in flags.items() if value is not None})

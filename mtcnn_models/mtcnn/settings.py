@@ -1,0 +1,34 @@
+"""Settings of P-Net, R-Net and O-Net, with their defaults."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from mtcnn_data.settings import Share
+from mtcnn_models.training.settings import TrainSettings, Weight
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How detection reads a net. These are stored with its weights, and changing them needs no training."""
+
+    threshold: Share = 0.6
+    bias: Annotated[float, Meta(ge=-20, le=20)] = 0.0  # added to the log-odds
+    small: Weight = 1.0  # R-Net's and O-Net's log-odds fall by this times log(48 / side), for windows under 48 px
+    blend: Share = 0.4  # the share of R-Net's log-odds in O-Net's
+    vote: bool = True  # O-Net's boxes are averaged with those that they suppress
+
+
+@dataclass(frozen=True)
+class NetSettings(Scoring, TrainSettings):
+    """For P-Net, R-Net and O-Net."""
+
+    arch: Literal["paper", "padded"] = "paper"
+    normalise: bool = True
+    ratio: tuple[Weight, Weight, Weight, Weight] | None = None
+    loss_weights: tuple[Weight, Weight, Weight] = (1.0, 2.0, 2.0)
+    hard_share: Annotated[float, Meta(gt=0, le=1)] = 0.7
+    regression: Literal["squared", "smooth"] = "smooth"
+    scores: Literal["class", "iou"] = "iou"
+    landmark_score: Weight = 0.0
