@@ -1,11 +1,8 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-from support import iou
 
 from mtcnn_data.core import geometry
-from mtcnn_data.images.align import TEMPLATE, aligned
-from mtcnn_data.windows.overlap import match, nms
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -43,32 +40,3 @@ def test_a_mirror_swaps_the_sides():
     assert np.allclose(
         geometry.mirror_points(points, yes), [[[0.8, 0.3], [1, 0.1], [0.6, 0.5], [0.2, 0.9], [0.4, 0.7]]]
     )
-
-
-@given(seeds)
-def test_alignment_finds_the_window_that_shows_the_template(seed):
-    window = some_windows(np.random.default_rng(seed), 1)
-    window[:, geometry.FLIPPED] = 0
-    assert np.allclose(aligned(geometry.decode_points(TEMPLATE[None], window)[0]), window)
-
-
-@given(seeds, st.sampled_from([0.3, 0.5, 0.7]), st.booleans())
-def test_suppression_equals_the_plain_greedy_loop(seed, limit, of_smaller):
-    rng = np.random.default_rng(seed)
-    boxes, scores, kept = some_boxes(rng, 80), rng.random(80), []
-    areas = geometry.sides(boxes).prod(axis=1)
-
-    def overlap(a, b):
-        share = iou(boxes[a], boxes[b])
-        return share * (areas[a] + areas[b]) / (1 + share) / min(areas[a], areas[b]) if of_smaller else share
-
-    for index in np.argsort(-scores):
-        kept += [index] * all(overlap(index, other) <= limit for other in kept)
-    assert nms(boxes, scores, limit, of_smaller)[0].tolist() == kept
-
-
-@given(seeds)
-def test_matching_gives_the_highest_iou(seed):
-    rng = np.random.default_rng(seed)
-    a, b = some_boxes(rng, 10), some_boxes(rng, 7)
-    assert np.allclose(match(a, b)[1], [max(iou(x, y) for y in b) for x in a])

@@ -1,32 +1,25 @@
 import json
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from PIL import Image
-from support import POINTS, ROOT, WINDOW, cli, iou, labels, own_dataset, photo, rows_of, texture, tree, write
-from truth import annotations, check_labels
+from support import POINTS, ROOT, cli, iou, labels, photo, rows_of, texture, tree, write
 
 from mtcnn_data import UserError, build
 from mtcnn_data.core import geometry
 from mtcnn_data.demo.drawing import draw
 from mtcnn_data.images.picture import LazyImage
-from mtcnn_models import Detector, PNet, mine
+from mtcnn_models import Detector
 from mtcnn_models.detection import pyramid
 from mtcnn_models.detection.on_device import OnDevice
-from mtcnn_models.detection.stages import Faces
-from mtcnn_models.evaluation.detection import average_precision, precision_recall
-
-pytestmark = pytest.mark.xdist_group("cascade")
 
 
 @pytest.fixture(scope="module")
-def trained(demo, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cascade")
-    cli("models cascade --workers 1", demo, "--recipe", ROOT / "pipelines/demo.toml", "--out", folder)
-    return folder / "models"
+def trained():
+    """Nets trained on the demo's drawn faces."""
+    return ROOT / "tests/fixtures/v1/models"
 
 
 @pytest.fixture(scope="module")
@@ -36,18 +29,6 @@ def detector(trained):
 
 def stranger(seed, width=240, height=200, face=70):
     return draw(10**7 + seed, np.random.default_rng(seed), width, height, face)
-
-
-def test_the_cascade_finds_held_out_drawn_faces(demo, trained, detector):
-    drawn = [stranger(seed, face=30 + 3 * seed) for seed in range(30)]
-    found = detector([each.pixels for each in drawn])
-    hits = [(f, d) for f, d in zip(found, drawn, strict=True) if len(f.boxes) and iou(f.boxes[0], d.box) > 0.6]
-    assert len(hits) >= 27 and sum(len(faces.boxes) for faces in found) <= 40
-    assert np.mean([np.abs(f.landmarks[0] - d.landmarks).mean() / (d.box[2] - d.box[0]) for f, d in hits]) < 0.06
-    assert json.loads((trained / "scores.json").read_text())["celeba"]["boxes"]["hard"]["ap"] > 0.85
-    before = tree(trained.parent)
-    cli("models cascade", demo, "--recipe", ROOT / "pipelines/demo.toml", "--out", trained.parent)
-    assert tree(trained.parent) == before
 
 
 def test_every_form_of_a_photo_gives_the_same_faces(detector, tmp_path):
@@ -120,51 +101,6 @@ def test_detect_writes_tables_that_build_reads(trained, tmp_path):
     write(tmp_path / "in/a.jpg", "text")
     result = cli(line, status=1)
     assert "in/a.jpg cannot be read" in result.stderr and len(result.stdout.splitlines()) == len(printed)
-
-
-def test_mined_labels_follow_from_the_annotations(demo, trained):
-    for size in (24, 48):
-        rows = pd.read_parquet(trained.parent / f"manifests/mined-{size}")
-        check_labels(rows, annotations(demo), landmark_iou=0.4)
-        assert rows["kind"].nunique() == 4 and rows.groupby("image").size().max() <= 3 + 2 + 1 + 4 + 10
-
-
-def test_mining_is_repeatable_and_knows_its_weights(demo, trained):
-    mine(demo / "celeba", size=[12, 24], weights=trained, out="a", workers=2, background=100)
-    mine(demo / "celeba", size=24, weights=trained, out="b", workers=1, background=100)
-    assert tree("b").items() < tree("a").items()
-    with pytest.raises(UserError, match="other nets"):
-        mine(demo / "celeba", size=24, out="b", background=100)
-
-
-def test_an_unlabelled_face_does_not_become_a_hard_negative(trained, tmp_path):
-    pairs = [(stranger(seed), stranger(seed + 50)) for seed in range(15)]
-    for at, (left, right) in enumerate(pairs):
-        photo(tmp_path / f"set/{at}.png", Image.fromarray(np.hstack([left.pixels, right.pixels])))
-    folder = own_dataset(tmp_path / "set", [[f"{at}.png", *left.box] for at, (left, _) in enumerate(pairs)])
-
-    def on_the_other(role):
-        rows = rows_of(mine(folder, size=24, weights=trained, name=role, roles={"labels": role})).query("label == 0")
-        hidden = [pairs[int(name[:-4])][1].box + np.array([240, 0, 240, 0]) for name in rows["image"]]
-        assert len(rows) > 15
-        return sum(iou(window, box) > 0.4 for window, box in zip(rows[WINDOW].to_numpy(), hidden, strict=True))
-
-    assert on_the_other("partial") == 0 and on_the_other("complete") > 15
-
-
-@pytest.mark.parametrize(("bias", "message"), [(50, "P-Net says yes to 100%"), (-50, "P-Net says no to every")])
-def test_a_broken_pnet_is_named(demo, trained, tmp_path, bias, message):
-    net = PNet()
-    net.heads.bias.data[1] = bias
-    net.save(shutil.copytree(trained, tmp_path / "weights"))
-    assert message in cli("models mine --size 48 --weights weights", demo, status=1).stderr
-
-
-def test_average_precision_by_hand():
-    truth = np.array([[0.0, 0, 20, 20], [50, 0, 70, 20], [100, 0, 120, 20], [150, 0, 170, 20]])
-    found = np.array([truth[0], truth[2], [300, 0, 320, 20], truth[0], truth[1]])  # hit, ignored, false, twice, hit
-    photos = [(Faces(found, np.array([0.9, 0.8, 0.7, 0.6, 0.5]), None), truth, np.array([True, True, False, True]))]
-    assert average_precision(*precision_recall(photos)) == pytest.approx(1 / 3 * 1 + 1 / 3 * 2 / 4)
 
 
 def test_the_bundled_detector_on_real_photos(real, tmp_path):

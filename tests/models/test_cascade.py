@@ -1,0 +1,38 @@
+import json
+
+import numpy as np
+import pytest
+from support import ROOT, cli, iou, tree
+
+from mtcnn_data.demo.drawing import draw
+from mtcnn_models import Detector
+
+pytestmark = pytest.mark.xdist_group("cascade")
+
+
+@pytest.fixture(scope="module")
+def trained(demo, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cascade")
+    cli("models cascade --workers 1", demo, "--recipe", ROOT / "pipelines/demo.toml", "--out", folder)
+    return folder / "models"
+
+
+@pytest.fixture(scope="module")
+def detector(trained):
+    return Detector(trained)
+
+
+def stranger(seed, width=240, height=200, face=70):
+    return draw(10**7 + seed, np.random.default_rng(seed), width, height, face)
+
+
+def test_the_cascade_finds_held_out_drawn_faces(demo, trained, detector):
+    drawn = [stranger(seed, face=30 + 3 * seed) for seed in range(30)]
+    found = detector([each.pixels for each in drawn])
+    hits = [(f, d) for f, d in zip(found, drawn, strict=True) if len(f.boxes) and iou(f.boxes[0], d.box) > 0.6]
+    assert len(hits) >= 27 and sum(len(faces.boxes) for faces in found) <= 40
+    assert np.mean([np.abs(f.landmarks[0] - d.landmarks).mean() / (d.box[2] - d.box[0]) for f, d in hits]) < 0.06
+    assert json.loads((trained / "scores.json").read_text())["celeba"]["boxes"]["hard"]["ap"] > 0.85
+    before = tree(trained.parent)
+    cli("models cascade", demo, "--recipe", ROOT / "pipelines/demo.toml", "--out", trained.parent)
+    assert tree(trained.parent) == before
