@@ -11,7 +11,8 @@ from mtcnn_data.building.crops import RandomWindows, crop_job
 from mtcnn_data.building.run import Options, run
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.io import storage
-from mtcnn_data.settings import NETS, CropSettings, Recipe
+from mtcnn_data.recipe import Recipe
+from mtcnn_data.settings import CropSettings
 from mtcnn_data.sources.columns import LANDMARKS
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.source import Source
@@ -19,7 +20,8 @@ from mtcnn_models.detection.detector import Detector
 from mtcnn_models.detection.mining import mine_with
 from mtcnn_models.detection.settings import MineSettings
 from mtcnn_models.evaluation.detection import look, score_boxes, score_landmarks, scoring_set
-from mtcnn_models.mtcnn.settings import NetSettings
+from mtcnn_models.mtcnn.settings import NETS, NetSettings
+from mtcnn_models.registry import MODELS
 from mtcnn_models.training.loop import fit
 from mtcnn_models.training.settings import Positive
 
@@ -44,7 +46,7 @@ def train_cascade(
     seed: int | None = None,
 ) -> dict[str, Any]:
     """`mtcnn-models cascade` from Python. Gives the scores by source; the weights are in OUT/models."""
-    file, root = Recipe(recipe), storage.normal(out)
+    file, root = Recipe(recipe, MODELS), storage.normal(out)
     plan = file.settings(CascadeSettings, file.table("cascade"), {})
     crops = file.settings(CropSettings, file.table("build", loose=False), {"size": list(NETS), "seed": seed})
     shared = {key: getattr(crops, key) for key in ("roles", "boxes", "val_share", "limit")}

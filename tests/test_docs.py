@@ -9,7 +9,8 @@ import pytest
 from support import ROOT, cli, run, write
 
 from mtcnn_data import build
-from mtcnn_data.settings import CropSettings, FaceSettings, Recipe
+from mtcnn_data.recipe import Recipe
+from mtcnn_data.settings import CropSettings, FaceSettings
 from mtcnn_models import PNet, mine, train
 
 PAGES = [

@@ -15,7 +15,8 @@ from mtcnn_data.core.errors import BadPhoto, UserError
 from mtcnn_data.core.geometry import FACE, FLIPPED, IOU, KIND, KINDS, WINDOW_WIDTH
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
-from mtcnn_data.settings import CropSettings, Recipe
+from mtcnn_data.recipe import Recipe
+from mtcnn_data.settings import CropSettings
 from mtcnn_data.sources.columns import AnnotatedPhotos
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.photo import SPLITS, UNREADABLE, Skip

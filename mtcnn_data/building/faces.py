@@ -15,7 +15,8 @@ from mtcnn_data.core.errors import BadPhoto, log
 from mtcnn_data.images.align import cut_face
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
-from mtcnn_data.settings import FaceSettings, Recipe
+from mtcnn_data.recipe import Recipe
+from mtcnn_data.settings import FaceSettings
 from mtcnn_data.sources.columns import BOX, LANDMARKS, AnnotatedPhotos, hashes
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.photo import SPLITS, UNREADABLE, Skip

@@ -6,7 +6,8 @@ import numpy as np
 
 from mtcnn_data.core import geometry
 from mtcnn_data.core.errors import UserError, log
-from mtcnn_data.settings import CropSettings, plain_key
+from mtcnn_data.recipe import plain_key
+from mtcnn_data.settings import CropSettings
 from mtcnn_data.sources.columns import FLAW, LANDMARKS, AnnotatedPhotos, ranges
 from mtcnn_data.sources.photo import FLAWS, OUT_OF_RANGE, Skip
 from mtcnn_data.sources.source import Source

@@ -17,7 +17,7 @@ from xxhash import xxh3_64_hexdigest
 from mtcnn_data.building.lock import locked
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
-from mtcnn_data.settings import changes
+from mtcnn_data.recipe import changes
 from mtcnn_data.sources.photo import Skip
 from mtcnn_data.store.dataset import Count, Description, Paths, Shard, StoredDataset
 

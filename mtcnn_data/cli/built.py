@@ -7,7 +7,6 @@ from mtcnn_data.building.run import Built
 from mtcnn_data.cli.program import emit
 from mtcnn_data.core.console import readable, short
 from mtcnn_data.io import storage
-from mtcnn_data.settings import NETS
 from mtcnn_data.views.summary import as_dict, as_text
 
 _STATUS = {"built": "Built", "unchanged": "Already built:", "mended": "Mended", "planned": "Would build"}
@@ -15,13 +14,12 @@ _STATUS = {"built": "Built", "unchanged": "Already built:", "mended": "Mended", 
 
 def emit_built(results: Sequence[Built], as_json: bool) -> None:
     texts = [f"{_STATUS[built.status]} {as_text(built.manifest, built.description)}" for built in results]
-    manifest, status, description = results[0]
+    manifest, status, _ = results[0]
     if status == "planned" and (free := storage.free_bytes(manifest)) is not None:
         needed = sum(built.description.bytes for built in results)
         texts.append(f"It needs {readable(needed)}, and {'only ' * (needed > free)}{readable(free)} are free.")
     elif status != "planned":
-        net = NETS.get(description.size) if description.content == "crops" else "facenet"
-        steps = ["mtcnn-data preview", *([f"mtcnn-models train {net}"] if net else [])]
+        steps = ["mtcnn-data preview", "mtcnn-models train MODEL"]
         texts.append("Next:\n" + "\n".join(f"  {step} {shlex.quote(short(manifest))}" for step in steps))
     listed = [as_dict(built.manifest, built.description) | {"status": built.status} for built in results]
     emit(as_json, listed, "\n\n".join(texts))

@@ -9,9 +9,9 @@ from mtcnn_data.cli.options import json_option, options, recipe_option, setting,
 from mtcnn_data.cli.program import emit
 from mtcnn_data.core.console import columns, short
 from mtcnn_data.io import storage
-from mtcnn_data.settings import MODELS
 from mtcnn_models.cli.options import device_option, weights_option
 from mtcnn_models.mtcnn.settings import NetSettings
+from mtcnn_models.registry import MODELS
 
 arch_option = setting(NetSettings, "arch", "The nets' layout.", type=click.Choice(["paper", "padded"]))
 training_options = options(

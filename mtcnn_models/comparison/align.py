@@ -13,7 +13,8 @@ from mtcnn_data.core import geometry
 from mtcnn_data.images.align import cut_face, trim
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
-from mtcnn_data.settings import FaceSettings, Recipe
+from mtcnn_data.recipe import Recipe
+from mtcnn_data.settings import FaceSettings
 from mtcnn_data.sources.discover import Sources
 from mtcnn_models.detection.detector import Detector, groups
 

@@ -9,7 +9,7 @@ import numpy as np
 from mtcnn_data.core.errors import BadPhoto, UserError
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
-from mtcnn_data.settings import Recipe
+from mtcnn_data.recipe import Recipe
 from mtcnn_models.core.weights import pick_device
 from mtcnn_models.detection.settings import DetectSettings
 from mtcnn_models.detection.stages import Faces, Stages, regressed, thinned

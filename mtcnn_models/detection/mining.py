@@ -15,7 +15,7 @@ from mtcnn_data.core.errors import BadPhoto, UserError
 from mtcnn_data.core.geometry import ANGLE, FACE, FLIPPED, IOU, KIND, LANDMARK, NEGATIVE, PART, POSITIVE
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
-from mtcnn_data.settings import NETS, Recipe
+from mtcnn_data.recipe import Recipe
 from mtcnn_data.sources.columns import LANDMARKS, ranges
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.windows.overlap import match
@@ -25,7 +25,8 @@ from mtcnn_models.detection.pyramid import Hits, Placed
 from mtcnn_models.detection.settings import MineSettings
 from mtcnn_models.detection.stages import Stages, regressed, thinned, windows_of
 from mtcnn_models.mtcnn.net import CASCADE, Net
-from mtcnn_models.mtcnn.settings import Scoring
+from mtcnn_models.mtcnn.settings import NETS, Scoring
+from mtcnn_models.registry import MODELS
 
 _COPIES = 4  # jittered copies of each proposal on a face, for faces that have too few
 _PROBED_PHOTOS = 12
@@ -167,7 +168,7 @@ def mine(
     **keywords: Any,
 ) -> list[Built]:
     """`mtcnn-models mine` from Python. The keywords are its flags and the keys of a recipe's `[mine]` table."""
-    options, file = Options.take(keywords), Recipe(recipe)
+    options, file = Options.take(keywords), Recipe(recipe, MODELS)
     size = np.max(keywords.get("size") or 0)
     settings = file.settings(MineSettings, file.table("mine", NETS.get(size, "rnet")), keywords)
     return mine_with(sources, settings, weights, device, options)

@@ -11,7 +11,7 @@ from mtcnn_data.core import geometry
 from mtcnn_data.core.console import progress
 from mtcnn_data.core.errors import BadPhoto, UserError, log
 from mtcnn_data.images.picture import LazyImage
-from mtcnn_data.settings import NETS, Common
+from mtcnn_data.settings import Common
 from mtcnn_data.sources.columns import BOX, FLAW, LANDMARKS
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.folder import Folder
@@ -20,6 +20,7 @@ from mtcnn_data.sources.source import Source, read_sources
 from mtcnn_data.windows.overlap import match
 from mtcnn_models.detection.detector import Detector, groups
 from mtcnn_models.detection.stages import Faces
+from mtcnn_models.mtcnn.settings import NETS
 
 LEVELS = {"easy": 50, "medium": 30, "hard": 10}  # face heights, for photos that the official lists lack
 _SPLIT_NAMES = {

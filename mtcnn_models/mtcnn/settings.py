@@ -8,6 +8,8 @@ from msgspec import Meta
 from mtcnn_data.settings import Share
 from mtcnn_models.training.settings import TrainSettings, Weight
 
+NETS = {12: "pnet", 24: "rnet", 48: "onet"}  # by the side of the crops that each takes
+
 
 @dataclass(frozen=True)
 class Scoring:

@@ -22,14 +22,15 @@ from mtcnn_data.core.console import progress
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.core.memory import keep_freed_memory
 from mtcnn_data.io import storage
-from mtcnn_data.settings import NETS, Recipe, changes
+from mtcnn_data.recipe import Recipe, changes
 from mtcnn_models.core.plots import plot_curves
 from mtcnn_models.core.weights import FORMAT_VERSION, pick_device, read_file
 from mtcnn_models.facenet.settings import FaceNetSettings
 from mtcnn_models.facenet.task import FaceNetTask
 from mtcnn_models.mtcnn.net import CASCADE
-from mtcnn_models.mtcnn.settings import NetSettings, Scoring
+from mtcnn_models.mtcnn.settings import NETS, NetSettings, Scoring
 from mtcnn_models.mtcnn.task import CropTask
+from mtcnn_models.registry import MODELS
 from mtcnn_models.siamese.settings import SiameseSettings
 from mtcnn_models.siamese.task import SiameseTask
 from mtcnn_models.training.optimizer import ScheduledOptimizer
@@ -63,7 +64,7 @@ def train(
     """`mtcnn-models train` from Python. `flags` are the keys of a recipe's `[train]` table."""
     if model not in TRAINING:
         raise UserError(f"There is no model {model!r}. Choose from {', '.join(TRAINING)}.")
-    file = Recipe(recipe)
+    file = Recipe(recipe, MODELS)
     settings = file.settings(TRAINING[model], file.table("train", model), flags)
     listed = list(manifests) if isinstance(manifests, list | tuple) else [manifests]
     return fit(model, listed, out, settings, device, overwrite)

@@ -1,0 +1,3 @@
+"""The models that can be trained."""
+
+MODELS = ("pnet", "rnet", "onet", "facenet", "siamese")
