@@ -96,11 +96,25 @@ class Net(Model):
             heads = [state.get(f"{name}{len(net.layers) + 1}_{head}.{part}") for head in (1, 2, 3)]
             score, box, points = (head if head is None or head.ndim < 4 else head.flatten(1) for head in heads)
             if points is None:
+                net.metadata["has_landmarks"] = False
                 points = torch.zeros_like(mine[f"heads.{part}"][-10:])
             points = points.unflatten(0, (2, 5)).transpose(0, 1).flatten(0, 1)  # five x, then five y
             mine[f"heads.{part}"] = torch.cat([score, box, points])  # type: ignore[list-item]
         net.load_state_dict(mine)
         return net
+
+    @property
+    def has_landmarks(self) -> bool:
+        """False if the net learnt no landmarks, so that its `landmarks` output means nothing."""
+        if "has_landmarks" in self.metadata:
+            return self.metadata["has_landmarks"]
+        # Older files do not say, but their last metrics and their settings show it.
+        metrics, settings = self.metadata.get("metrics", {}), self.metadata.get("training", {})
+        if metrics.get("landmarks_loss") != 0:
+            return True
+        # The last steps met no landmarks. They may only have been rare, if the val split had some.
+        switched_off = settings.get("loss_weights", [1])[-1] == 0 or (settings.get("ratio") or [1])[-1] == 0
+        return "val_landmark_error" in metrics and not switched_off
 
     @property
     def scoring(self) -> Scoring:

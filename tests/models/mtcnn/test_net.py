@@ -47,3 +47,23 @@ def test_the_published_onet_layout_loads(tmp_path):
         torch.allclose(a, b, rtol=1e-3, atol=1e-2)
         for a, b in zip(ONet.load(tmp_path)(pixels(2, 48)), wanted, strict=True)
     )
+
+
+@pytest.mark.parametrize(
+    ("metadata", "learnt"),
+    [
+        ({"has_landmarks": False, "metrics": {"landmarks_loss": 0.1}}, False),
+        ({"metrics": {"landmarks_loss": 0.1}}, True),
+        ({"metrics": {"landmarks_loss": 0.0}}, False),
+        ({"metrics": {"landmarks_loss": 0.0, "val_landmark_error": 0.1}}, True),
+        ({"metrics": {"landmarks_loss": 0.0, "val_landmark_error": 0.3}, "training": {"ratio": [3, 1, 1, 0]}}, False),
+        (
+            {"metrics": {"landmarks_loss": 0.0, "val_landmark_error": 0.3}, "training": {"loss_weights": [1, 1, 0]}},
+            False,
+        ),
+    ],
+)
+def test_stored_weights_say_whether_they_learnt_landmarks(tmp_path, metadata, learnt):
+    net = ONet()
+    net.metadata = metadata
+    assert ONet.load(net.save(tmp_path)).has_landmarks is learnt
