@@ -45,8 +45,11 @@ else:
 
     model = Detector(weights or None)
 
+    def table(faces):
+        return np.column_stack([faces.boxes, faces.scores])
+
     def detect(path):
-        return np.column_stack(model(path)[:2])
+        return table(model(path))
 
     for net, x in zip(model.stages.nets, crops, strict=True):
         y = net(x)
@@ -57,6 +60,6 @@ else:
 for path in paths[:3]:
     detect(path)
 began = time.perf_counter()
-found = [np.column_stack(faces[:2]) for faces in model(paths)] if name == "list" else [detect(path) for path in paths]
+found = [table(faces) for faces in model(paths)] if name == "list" else [detect(path) for path in paths]
 print((time.perf_counter() - began) * 1000 / len(paths))
 np.savez(out, *found, **nets)

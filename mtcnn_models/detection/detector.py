@@ -81,5 +81,5 @@ class Detector:
         found = [[regressed(thinned(hits)) for hits in scanned]]
         for stage in (1, 2):
             found.append(self.stages.refine(stage, placed, found[-1]))
-        found[-1] = [Faces(*(column.astype(np.float32) for column in faces)) for faces in found[-1]]
+        found[-1] = [Faces(*(x.astype(np.float32) for x in (f.boxes, f.scores, f.landmarks))) for f in found[-1]]
         return found

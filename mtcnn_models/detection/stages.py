@@ -1,7 +1,7 @@
 """The cascade's stages, as detection and mining both run them."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from mtcnn_data.core import geometry
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.windows.overlap import nms, paired_box_iou
 from mtcnn_models.detection import pyramid
+from mtcnn_models.detection.faces import Faces
 from mtcnn_models.detection.on_device import OnDevice
 from mtcnn_models.detection.pyramid import Placed
 from mtcnn_models.detection.runner import run, share, spread
@@ -22,15 +23,6 @@ _NMS_IN_LEVEL, _NMS = 0.5, 0.7
 _VOTE_IOU = 0.5
 _FULL_SIDE = 48
 _HELD_CROPS = 4096
-
-
-class Faces(NamedTuple):
-    boxes: np.ndarray  # (N, 4): x1, y1, x2, y2 in pixels
-    scores: np.ndarray  # (N,), falling
-    landmarks: np.ndarray  # (N, 5, 2)
-
-    def take(self, rows: np.ndarray) -> "Faces":
-        return Faces(*(column[rows] for column in self))
 
 
 class Stages:
@@ -94,10 +86,10 @@ class Stages:
         passed = (scores >= scoring.threshold) & _is_sound(boxes)
         windows, results, boxes, scores = windows[passed], results[passed], boxes[passed], scores[passed]
         if stage == 1:
-            return _without_landmarks(boxes, scores).take(nms(windows, scores, _NMS)[0])
+            return Faces.without_landmarks(boxes, scores)[nms(windows, scores, _NMS)[0]]
         faces = Faces(boxes, scores, geometry.decode_points(results[:, 5:].reshape(-1, 5, 2), windows))
         kept, winner = nms(boxes, scores, _NMS, of_smaller=True)
-        return (_voted(faces, winner) if scoring.vote else faces).take(kept)
+        return (_voted(faces, winner) if scoring.vote else faces)[kept]
 
 
 def _odds(scores: np.ndarray) -> np.ndarray:
@@ -106,10 +98,6 @@ def _odds(scores: np.ndarray) -> np.ndarray:
 
 def _is_sound(boxes: np.ndarray) -> np.ndarray:
     return (geometry.sides(boxes) >= 1).all(axis=1) & (np.abs(boxes) < 1e7).all(axis=1)
-
-
-def _without_landmarks(boxes: np.ndarray, scores: np.ndarray) -> Faces:
-    return Faces(boxes, scores, np.empty((len(boxes), 0, 2)))
 
 
 def thinned(hits: pyramid.Hits) -> pyramid.Hits:
@@ -128,7 +116,7 @@ def windows_of(hits: pyramid.Hits) -> np.ndarray:
 
 def regressed(hits: pyramid.Hits) -> Faces:
     boxes = geometry.decode_boxes(hits.offsets, windows_of(hits))
-    return _without_landmarks(boxes, hits.scores).take(_is_sound(boxes))
+    return Faces.without_landmarks(boxes, hits.scores)[_is_sound(boxes)]
 
 
 def _voted(faces: Faces, winner: np.ndarray) -> Faces:

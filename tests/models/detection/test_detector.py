@@ -51,7 +51,7 @@ def test_a_list_gives_what_each_photo_gives_alone(detector):
         stranger(3, 700, 333).pixels,
     ]
     together, threads = detector(photos), torch.get_num_threads()
-    assert [x.shape for x in together[1]] == [x.shape for x in together[2]] == [(0, 4), (0,), (0, 5, 2)]
+    assert len(together[1]) == len(together[2]) == 0
     torch.set_num_threads(3)
     try:
         assert all(np.allclose(a.boxes, detector(p).boxes, atol=0.01) for a, p in zip(together, photos, strict=True))
