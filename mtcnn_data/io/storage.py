@@ -10,9 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
-from mtcnn_data.core.errors import UserError, redact
+from xxhash import xxh3_64_intdigest
+
+from mtcnn_data.core.errors import UserError, log, redact
 
 T = TypeVar("T")
 Location = str | os.PathLike[str]
@@ -20,6 +22,14 @@ FOLDER = -1  # the size that `listing` gives a folder
 ATTEMPTS = 5
 REQUESTS = 8
 _in_use: dict[int, Any] = {}  # a forked child that collected its parent's client would hang trying to close it
+
+
+class Entry(NamedTuple):
+    """One thing in a folder."""
+
+    name: str
+    size: int  # in bytes, or FOLDER
+    stamp: int  # an int64 that changes whenever the content may have; 0 where nothing is known
 
 
 def is_remote(url: str) -> bool:
@@ -56,10 +66,11 @@ def remote(url: str, action: Callable[[Any, str], T]) -> T:
             raise type(error)(redact(url)) from None
         except Exception as error:  # each backend has exception types of its own
             failure = f"{url}: {type(error).__name__}: {error}"
-            if isinstance(error, PermissionError) or attempt == ATTEMPTS:
+            denied = isinstance(error, PermissionError)
+            if denied or attempt == ATTEMPTS:
                 break
             time.sleep(0.05 * 2**attempt)
-    raise OSError(redact(failure))
+    raise (PermissionError if denied else OSError)(redact(failure))
 
 
 def each(action: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
@@ -135,38 +146,58 @@ def _size(info: dict[str, Any]) -> int:
     return FOLDER if info["type"] == "directory" or is_index_page else info["size"] or 0
 
 
-def entries(url: str) -> Iterator[tuple[str, int]]:
-    """The name and size of each thing in a folder. An absent folder is empty."""
+def scan(url: str) -> Iterator[Entry]:
+    """Everything in a folder, in no particular order. Links are followed. An absent folder is empty."""
     with suppress(FileNotFoundError, NotADirectoryError):
         if url.startswith("s3://"):
-            yield from _s3_entries(url)
+            yield from _scan_s3(url)
         elif is_remote(url):
-            for entry in remote(url, lambda fs, path: fs.ls(path + "/", detail=True)):
-                yield basename(entry["name"].rstrip("/")), _size(entry)
+            for info in remote(url, lambda fs, path: fs.ls(path + "/", detail=True)):
+                yield Entry(basename(info["name"].rstrip("/")), _size(info), 0)
         else:
-            with os.scandir(url) as found:
-                for entry in found:
-                    try:
-                        yield entry.name, FOLDER if entry.is_dir() else entry.stat().st_size
-                    except FileNotFoundError:  # a dangling link
-                        continue
+            yield from _scan_local(url)
 
 
-def _s3_entries(url: str) -> Iterator[tuple[str, int]]:
+def _scan_local(path: str) -> Iterator[Entry]:
+    broken_links = []
+    with os.scandir(path) as found:
+        for entry in found:
+            try:
+                if entry.is_dir():
+                    yield Entry(entry.name, FOLDER, 0)
+                else:
+                    # Tools can set the modification time back, but not the change time.
+                    status = entry.stat()
+                    yield Entry(entry.name, status.st_size, hash((status.st_mtime_ns, status.st_ctime_ns)))
+            except OSError as error:
+                if entry.is_symlink():
+                    broken_links.append(entry.name)
+                elif not isinstance(error, FileNotFoundError):  # else it was deleted just now
+                    raise
+    if broken_links:
+        log.warning("Links in %s that cannot be followed: %d, such as %s.", path, len(broken_links), min(broken_links))
+
+
+def _scan_s3(url: str) -> Iterator[Entry]:
     """A page at a time: s3fs would gather a kilobyte for each object first."""
     bucket, _, prefix = f"{url.removeprefix('s3://')}/".partition("/")
     request = {"Bucket": bucket, "Prefix": prefix, "Delimiter": "/"}
     while True:
         page = remote(url, lambda fs, _: fs.call_s3("list_objects_v2", **request))
-        yield from ((basename(folder["Prefix"][:-1]), FOLDER) for folder in page.get("CommonPrefixes", ()))
-        yield from ((basename(file["Key"]), file["Size"]) for file in page.get("Contents", ()) if file["Key"] != prefix)
+        for folder in page.get("CommonPrefixes", ()):
+            yield Entry(basename(folder["Prefix"][:-1]), FOLDER, 0)
+        for file in page.get("Contents", ()):
+            if file["Key"] != prefix:
+                stamp = xxh3_64_intdigest(file["ETag"].encode()) >> 1 if file.get("ETag") else 0
+                yield Entry(basename(file["Key"]), file["Size"], stamp)
         if not page.get("IsTruncated"):
             return
         request["ContinuationToken"] = page["NextContinuationToken"]
 
 
 def listing(url: str) -> dict[str, int]:
-    return dict(entries(url))
+    """The size of each thing in a folder, by name."""
+    return {entry.name: entry.size for entry in scan(url)}
 
 
 def move(source: str, target: str) -> None:

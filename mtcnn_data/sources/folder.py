@@ -88,7 +88,7 @@ class Folder:
         return dict(sorted(self._folders.items()))
 
     def _listing(self, zips: dict[str, int]) -> Iterator[_Row]:
-        for name, size in storage.entries(self.url):
+        for name, size, _ in storage.scan(self.url):
             if name.startswith(_HIDDEN):
                 continue
             if size == storage.FOLDER:
@@ -99,7 +99,7 @@ class Folder:
                 yield self._row(name, size)
 
     def _mount(self, url: str, size: int) -> None:
-        for path, length, location in archives.members(url, size):
+        for path, length, location, _ in archives.members(url, size):
             *folders, name = parts = path.replace("\\", "/").lstrip("/").split("/")
             if name and not any(part.startswith(_HIDDEN) for part in parts):
                 row = reduce(Folder._child, folders, self)._row(name, length, stored(location))
