@@ -1,56 +1,67 @@
 """A photo, decoded no finer than its windows need."""
 
-import io
-import warnings
+import errno
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import simplejpeg
 
-from mtcnn_data.core import limits
 from mtcnn_data.core.errors import BadPhoto
-from mtcnn_data.io.archives import read
+from mtcnn_data.images import header
+from mtcnn_data.images.decode import decode, from_array
+from mtcnn_data.io import archives, storage
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM", "GIF")
-_ORIENTATION = 0x0112
-_COARSEST_JPEG_LEVEL = 3
-_LOST_DATA = ("premature end", "bad huffman", "instead of rst")
+_COARSEST_JPEG_LEVEL = 3  # libjpeg decodes at down to an eighth of the size
+_LOST_DATA = ("premature end", "bad huffman", "instead of rst")  # libjpeg's words for missing pixels
+_FAULTS_OF_ONE_FILE = (errno.EIO, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL, errno.ENXIO)
 
 
 class LazyImage:
-    """Level n is the photo at 1 / 2**n, with an unused fourth channel so that a pixel is one word."""
+    """A photo whose pixels are decoded when first needed, and for a JPEG only at the scale that is needed.
+
+    Level n is the photo at 1 / 2**n of its size. Pixels are RGBX, (height, width, 4) uint8: the unused fourth channel
+    makes each pixel one 32-bit word for the crop kernel.
+
+    Args:
+        data: A file's bytes, a Pillow image, or a uint8 array of grey, RGB or RGBA.
+        upright: Whether to apply the EXIF orientation.
+
+    Raises:
+        BadPhoto: It cannot be decoded. A damaged JPEG raises only once its pixels are needed.
+    """
 
     def __init__(self, data: "bytes | Image | np.ndarray", upright: bool = True) -> None:
         self._levels: dict[int, np.ndarray] = {}
         self._jpeg: bytes | None = None
-        self._upright = upright
-        if isinstance(data, bytes) and self._take_jpeg(data):
+        if isinstance(data, bytes) and (size := header.jpeg_size(data)) and not (upright and _is_turned(data)):
+            self._jpeg = data
+            self.width, self.height = size
             return
-        pixels = _padded(data) if isinstance(data, np.ndarray) else _decode(data, upright)
-        self._levels[0] = pixels
-        self.height, self.width = pixels.shape[:2]
+        self._levels[0] = from_array(data) if isinstance(data, np.ndarray) else decode(data, upright)
+        self.height, self.width = self._levels[0].shape[:2]
 
     @staticmethod
     def fetch(location: str) -> bytes:
-        try:
-            return read(location)
-        except (FileNotFoundError, IsADirectoryError):
-            raise BadPhoto("no such file") from None
+        """A photo file's bytes, from a path, a URL or a zip's member.
 
-    def _take_jpeg(self, data: bytes) -> bool:
+        Raises:
+            BadPhoto: This one file is missing or cannot be read.
+            OSError: The network or the machine is failing, so other photos would fail too.
+        """
         try:
-            self.height, self.width, colours, _ = simplejpeg.decode_jpeg_header(data)
-        except (ValueError, KeyError):
-            return False
-        _check_size(self.width, self.height)
-        if colours in ("CMYK", "YCCK") or (self._upright and b"Exif\0" in data[: 1 << 17] and _is_turned(data)):
-            return False
-        self._jpeg = data
-        return True
+            return archives.read(location)
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+            raise BadPhoto("no such file") from None
+        except PermissionError:
+            raise BadPhoto("no permission to read it") from None
+        except OSError as error:
+            if storage.is_remote(location) or error.errno not in _FAULTS_OF_ONE_FILE:
+                raise
+            raise BadPhoto(str(error.strerror)) from None
 
     def level(self, wanted: int) -> tuple[np.ndarray, int]:
         """The pixels at the wanted level or a finer one, and which it is."""
@@ -65,7 +76,7 @@ class LazyImage:
                 if any(sign in str(error).lower() for sign in _LOST_DATA):
                     raise BadPhoto(str(error)) from None
                 # libjpeg also objects to harmless things, such as stray bytes between markers.
-                self._levels, self._jpeg = {0: _decode(self._jpeg, self._upright)}, None
+                self._levels, self._jpeg = {0: decode(self._jpeg, upright=False)}, None
                 return self._levels[0], 0
             self._levels[level] = pixels
         return self._levels[level], level
@@ -104,52 +115,13 @@ class LazyImage:
 
 
 def photo_size(location: str, upright: bool = False) -> tuple[int, int] | None:
+    """A photo's width and height in pixels, as stored or `upright`. None if it cannot be read."""
     try:
-        picture = LazyImage(LazyImage.fetch(location), upright)
+        stored = header.read_header(LazyImage.fetch(location))
     except BadPhoto:
         return None
-    return picture.width, picture.height
+    return stored.upright_size if upright else (stored.width, stored.height)
 
 
-def _check_size(width: int, height: int) -> None:
-    if not 0 < width * height <= limits.PHOTO_PIXELS:
-        raise BadPhoto(f"{width}x{height} pixels; the limit is {limits.PHOTO_PIXELS // 10**6} megapixels")
-
-
-def _is_turned(data: bytes) -> bool:
-    from PIL import Image
-
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return Image.open(io.BytesIO(data), formats=["JPEG"]).getexif().get(_ORIENTATION, 1) != 1
-    except (OSError, ValueError, SyntaxError):
-        return False
-
-
-def _decode(data: "bytes | Image", upright: bool) -> np.ndarray:
-    from PIL import Image, ImageOps
-
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            image: Any = Image.open(io.BytesIO(data), formats=_FORMATS) if isinstance(data, bytes) else data
-            _check_size(*image.size)
-            image = ImageOps.exif_transpose(image) if upright else image
-            if image.mode.startswith("I"):  # convert() would clip 16-bit grey
-                return _padded((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
-            return np.array(image.convert("RGB").convert("RGBX"))
-    except Image.UnidentifiedImageError:
-        raise BadPhoto("not a picture" if data else "empty file") from None
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
-        raise BadPhoto(str(error)) from None
-
-
-def _padded(pixels: np.ndarray) -> np.ndarray:
-    import cv2
-
-    channels = pixels.shape[2] if pixels.ndim == 3 else 1
-    if pixels.dtype != np.uint8 or pixels.ndim not in (2, 3) or channels not in (1, 3, 4):
-        raise BadPhoto(f"expected uint8 pixels of shape (height, width, 3), not {pixels.dtype} {pixels.shape}")
-    _check_size(pixels.shape[1], pixels.shape[0])
-    if channels == 4:
-        return np.require(pixels, requirements=["C", "W", "A"])
-    return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGBA if channels == 1 else cv2.COLOR_RGB2RGBA)
+def _is_turned(jpeg: bytes) -> bool:
+    return header.has_exif(jpeg) and header.read_header(jpeg).orientation != 1
