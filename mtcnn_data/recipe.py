@@ -13,69 +13,129 @@ from mtcnn_data.core import limits
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
 from mtcnn_data.io.text import decode
-from mtcnn_data.settings import Common
 
-S = TypeVar("S")
+Settings = TypeVar("Settings")
 
 TABLES = ("build", "faces", "mine", "train", "cascade")
+# Two ways to say one thing. Setting either drops both from the places that rank lower.
+_ALTERNATIVES = ({"epochs", "steps"},)
+# These keys hold digests, whose values would tell a reader nothing.
+_CHANGES_IN_WORDS = {
+    "weights": "it used other nets, or none",
+    "data": "it had other data or batches",
+    "start": "it started from other weights",
+}
 
 
 class Recipe:
-    """A TOML file with a table for each command. Keys above the first table go to the command in use."""
+    """A TOML file with a table for each command. Keys above the first table go to the command in use.
+
+    Args:
+        path: The file's path or URL, or None for an empty recipe.
+        models: The names that may have a table within a table, as in `[train.NAME]`.
+    """
 
     def __init__(self, path: storage.Location | None = None, models: Collection[str] = ()) -> None:
-        """`models` are the names that a table may have tables of its own for, as in [train.NAME]."""
-        self.path, self.models, self.text = path, models, ""
-        if path is not None:
-            url = storage.normal(path)
-            if not 0 <= (storage.size(url) or 0) <= limits.RECIPE_BYTES or storage.size(url) is None:
-                raise UserError(f"{path} is not a recipe. Give the path of a TOML file of at most 1 MB.")
-            self.text = "\n".join(decode(storage.read(url), str(path)).splitlines())
+        self.path = path
+        self.models = models
+        self.text = "" if path is None else _read_text(path)
         try:
             self.values = _plain_keys(tomllib.loads(self.text))
         except (ValueError, RecursionError) as error:
             raise UserError(f"{path}: {error}. A recipe is TOML: `key = value`, with text in quotes.") from None
 
     def table(self, name: str, model: str = "", loose: bool = True) -> dict[str, Any]:
-        """The keys of [name], and over them those of [name.model]."""
+        """The values for one command: `[name.model]` beats `[name]`, which beats the keys above the first table.
+
+        Args:
+            name: One of `TABLES`.
+            model: The model in use, if the command has one.
+            loose: Whether to include the keys above the first table.
+        """
         table = self.values.get(name, {})
         if not isinstance(table, dict) or not isinstance(table.get(model, {}), dict):
             raise UserError(f"{self.place(name)}: `{name}` must be a table. Write [{name}] on a line.")
         above = {key: value for key, value in self.values.items() if loose and key not in TABLES}
         shared = {key: value for key, value in table.items() if not (model and key in self.models)}
-        return above | shared | table.get(model, {})
+        return _merge(above, shared, table.get(model, {}))
 
     def place(self, key: str) -> str:
-        found = re.search(rf"(?im)^[^#\n]*\b{re.escape(key).replace('_', '[-_]')}\b", self.text)
-        return f"{self.path}, line {self.text.count(chr(10), 0, found.end()) + 1}" if found else str(self.path)
+        """The file, and the first line that names a key, for a message."""
+        either_dash = re.escape(key).replace("_", "[-_]")
+        found = re.search(rf"(?im)^[^#\n]*\b{either_dash}\b", self.text)
+        if found is None:
+            return str(self.path)
+        line = self.text.count("\n", 0, found.end()) + 1
+        return f"{self.path}, line {line}"
 
-    def settings(self, kind: type[S], table: Mapping[str, Any], flags: Mapping[str, Any]) -> S:
-        """A flag beats the recipe, and the recipe beats the default."""
-        flags = {key: _plain(value) for key, value in flags.items() if value is not None and value != ()}
-        values = {**table, **flags}
-        known = [setting.name for setting in fields(kind)]  # type: ignore[arg-type]
+    def settings(self, kind: type[Settings], table: Mapping[str, Any], flags: Mapping[str, Any]) -> Settings:
+        """Checked settings, in which a flag beats the recipe and the recipe beats the default.
+
+        Args:
+            kind: A dataclass of settings.
+            table: Values from `table()`.
+            flags: Values from the command line or from keywords. None and () mean that a flag was not given.
+
+        Raises:
+            UserError: For an unknown key or a value that the dataclass does not allow.
+        """
+        flags = {key: _from_numpy(value) for key, value in flags.items()}
+        flags = {key: value for key, value in flags.items() if value is not None and value != ()}
+        values = _merge(table, flags)
+        defaults = {field.name: field.default for field in fields(kind)}  # type: ignore[arg-type]
 
         def place(key: str) -> str:
             return self.place(key) if key in table and key not in flags else "Settings"
 
-        for key in values:
-            if key not in known:
-                near = difflib.get_close_matches(key, known, 1)
-                cure = f"Did you mean `{near[0]}`?" if near else f"The keys are: {', '.join(known)}."
+        for key, value in values.items():
+            if key not in defaults:
+                near = difflib.get_close_matches(key, defaults, 1)
+                cure = f"Did you mean `{near[0]}`?" if near else f"The keys are: {', '.join(defaults)}."
                 raise UserError(f"{place(key)}: unknown key `{key}`. {cure}")
-        if issubclass(kind, Common) and isinstance(values.get("size"), int | str):
-            values["size"] = [values["size"]]
+            if isinstance(defaults[key], tuple) and isinstance(value, int | str):
+                values[key] = [value]  # `size = 12` means `size = [12]`
         try:
             return msgspec.convert(values, kind, strict=False)
         except msgspec.ValidationError as error:
             reason, _, path = str(error).partition(" - at `$.")
             key = re.split(r"\W", path)[0]
-            reason = "Use up to 48 of A-Z, a-z, 0-9, - and _" if key == "name" else reason
+            if key == "name":  # msgspec would quote the regular expression
+                reason = "Use up to 48 of A-Z, a-z, 0-9, - and _"
             subject = f"`{key}` cannot be {values[key]!r}. " if key else ""
             raise UserError(f"{place(key)}: {subject}{reason}.") from None
 
 
-def _plain(value: Any) -> Any:
+def plain_key(key: str) -> str:
+    """A key as the settings spell it: `Val-Share` is `val_share`."""
+    return key.lower().replace("-", "_")
+
+
+def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """How two runs' settings differ, as a phrase for each key."""
+    keys = [key for key in {**old, **new} if old.get(key) != new.get(key)]
+    return [_CHANGES_IN_WORDS.get(key) or f"{key} was {old.get(key)!r}, now {new.get(key)!r}" for key in keys]
+
+
+def _read_text(path: storage.Location) -> str:
+    url = storage.normal(path)
+    size = storage.size(url)
+    if size is None or size == storage.FOLDER or size > limits.RECIPE_BYTES:
+        raise UserError(f"{path} is not a recipe. Give the path of a TOML file of at most 1 MB.")
+    return "\n".join(decode(storage.read(url), str(path)).splitlines())
+
+
+def _merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of all layers, where each layer beats those before it."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for keys in _ALTERNATIVES:
+            if keys & layer.keys():
+                merged = {key: value for key, value in merged.items() if key not in keys}
+        merged.update(layer)
+    return merged
+
+
+def _from_numpy(value: Any) -> Any:
     """NumPy numbers and arrays as Python's."""
     return value.tolist() if hasattr(value, "tolist") else value
 
@@ -89,14 +149,3 @@ def _plain_keys(value: Any) -> Any:
     if len(plain) < len(value):
         raise ValueError(f"a key stands twice among {', '.join(value)}")
     return plain
-
-
-def plain_key(key: str) -> str:
-    return key.lower().replace("-", "_")
-
-
-def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    """How two runs' settings differ, in words."""
-    worded = {"weights": "it used other nets, or none", "data": "it had other data or batches"}
-    keys = [key for key in {**old, **new} if old.get(key) != new.get(key)]
-    return [worded.get(key) or f"{key} was {old.get(key)!r}, now {new.get(key)!r}" for key in keys]

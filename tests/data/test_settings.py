@@ -1,7 +1,11 @@
 import json
+from dataclasses import dataclass
 
 import pytest
 from support import cli, own_dataset, write
+
+from mtcnn_data import UserError
+from mtcnn_data.recipe import Recipe
 
 
 @pytest.fixture
@@ -35,3 +39,31 @@ def test_a_flag_beats_the_recipe_which_beats_the_default(small, tmp_path):
 )
 def test_a_bad_recipe_gives_one_message(small, tmp_path, text, message):
     assert message in cli("data build --recipe", write(tmp_path / "r.toml", text), small, status=1).stderr
+
+
+@dataclass
+class Length:
+    epochs: int = 10
+    steps: int | None = None
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "wanted"),
+    [
+        ("[train]\nsteps = 200", {"epochs": 2, "steps": None}, Length(epochs=2)),
+        ("[train]\nsteps = 200", {"epochs": None}, Length(steps=200)),
+        ("[train]\nepochs = 3", {"steps": 5}, Length(steps=5)),
+        ("[train]\nsteps = 200\n[train.small]\nepochs = 3", {}, Length(epochs=3)),
+        ("[train]\nsteps = 200\n[train.large]\nepochs = 3", {}, Length(steps=200)),
+        ("steps = 200\n[train]\nepochs = 3", {}, Length(epochs=3)),
+    ],
+)
+def test_epochs_and_steps_replace_each_other_by_rank(tmp_path, text, flags, wanted):
+    recipe = Recipe(write(tmp_path / "r.toml", text), ["small", "large"])
+    assert recipe.settings(Length, recipe.table("train", "small"), flags) == wanted
+
+
+@pytest.mark.parametrize("name", ["absent.toml", "."])
+def test_a_recipe_must_be_a_file(name):
+    with pytest.raises(UserError, match="is not a recipe"):
+        Recipe(name)
