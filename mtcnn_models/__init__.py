@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from mtcnn_models.mtcnn.net import PNet as PNet
     from mtcnn_models.mtcnn.net import RNet as RNet
     from mtcnn_models.siamese.net import Siamese as Siamese
-    from mtcnn_models.training.loop import train as train
+    from mtcnn_models.training.run import train as train
 
 __all__, __getattr__ = exports(
     __name__,
@@ -29,5 +29,5 @@ __all__, __getattr__ = exports(
     PNet="mtcnn.net",
     RNet="mtcnn.net",
     Siamese="siamese.net",
-    train="training.loop",
+    train="training.run",
 )

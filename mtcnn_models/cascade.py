@@ -22,7 +22,7 @@ from mtcnn_models.detection.settings import MineSettings
 from mtcnn_models.evaluation.detection import look, score_boxes, score_landmarks, scoring_set
 from mtcnn_models.mtcnn.settings import NETS, NetSettings
 from mtcnn_models.registry import MODELS
-from mtcnn_models.training.loop import fit
+from mtcnn_models.training.run import fit
 from mtcnn_models.training.settings import Positive
 
 _SCORED_PHOTOS = 4000  # of each source, at most

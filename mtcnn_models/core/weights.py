@@ -4,8 +4,9 @@ import json
 import pickle
 import warnings
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
+import msgspec
 import safetensors.torch
 import torch
 from torch import Tensor, nn
@@ -13,41 +14,63 @@ from xxhash import xxh3_64
 
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
+from mtcnn_models.core.devices import pick_device as pick_device
 
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).parent.parent / "bundled"
 State = dict[str, Tensor]
+_HEADER_KEY = "mtcnn"  # in the safetensors file's own metadata
+_DAMAGE = (pickle.UnpicklingError, safetensors.SafetensorError, RuntimeError, EOFError, ValueError, LookupError)
 
 
-def read_file(path: Path) -> tuple[Any, dict[str, Any] | None]:
-    """A file's tensors, and what it says of itself if it is ours. Nothing but tensors is unpickled."""
+class Header(msgspec.Struct, rename={"config": "shape", "metadata": "about"}):
+    """What one of our weight files says of itself."""
+
+    format_version: int
+    model: str
+    config: dict[str, Any]
+    metadata: dict[str, Any]
+
+
+class WeightsFile(NamedTuple):
+    """A file's tensors by name, and its header, which other projects' files lack."""
+
+    state_dict: State
+    header: Header | None
+
+
+def read_file(path: Path) -> WeightsFile:
+    """Reads a safetensors file or a file of `torch.save`. Nothing but tensors is unpickled."""
     try:
         if path.suffix != ".safetensors":
             with warnings.catch_warnings(action="ignore"):
-                return torch.load(path, map_location="cpu", weights_only=True), None
+                return WeightsFile(torch.load(path, map_location="cpu", weights_only=True), None)
         with safetensors.safe_open(path, "pt") as file:
-            about = json.loads((file.metadata() or {}).get("mtcnn", "null"))
-            return {name: file.get_tensor(name) for name in list(file.keys())}, about
+            state_dict = {name: file.get_tensor(name) for name in list(file.keys())}
+            header = json.loads((file.metadata() or {}).get(_HEADER_KEY, "null"))
+        if header is None:
+            return WeightsFile(state_dict, None)
+        if header["format_version"] <= FORMAT_VERSION:
+            return WeightsFile(state_dict, msgspec.convert(header, Header))
     except FileNotFoundError:
         raise UserError(f"{path} does not exist.") from None
-    except (pickle.UnpicklingError, safetensors.SafetensorError, RuntimeError, EOFError, ValueError, LookupError):
+    except (*_DAMAGE, TypeError, msgspec.ValidationError):
         raise UserError(f"{path} is damaged, or holds more than tensors. Get the weights again.") from None
-
-
-def pick_device(device: str | None) -> torch.device:
-    try:
-        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.empty(0, device=chosen)
-    except (RuntimeError, AssertionError) as error:
-        raise UserError(f"The device {device!r} cannot be used: {str(error).splitlines()[0]}") from None
-    return chosen
+    raise UserError(f"{path} has format {header['format_version']}. Upgrade mtcnn-data to read it.")
 
 
 class Model(nn.Module):
-    """`config` holds the constructor's arguments; `metadata` holds thresholds and the like. Both are stored."""
+    """A net that can be saved and loaded. Subclasses pass their constructor's arguments on as keywords.
+
+    Attributes:
+        name: Its name in the registry, and the stem of its weights file.
+        published_files: Names of other projects' files that `from_published` can read.
+        config: The constructor's arguments, stored with the weights.
+        metadata: Thresholds, metrics and the like, as JSON values, stored with the weights.
+    """
 
     name: ClassVar[str]
-    published_files: ClassVar[tuple[str, ...]]
+    published_files: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, **config: Any) -> None:
         super().__init__()
@@ -56,50 +79,78 @@ class Model(nn.Module):
 
     @classmethod
     def from_published(cls, state: State) -> Self:
-        raise NotImplementedError
+        """The net that another project's state dict holds. Raises KeyError or RuntimeError if it does not fit."""
+        raise KeyError("it was not written by mtcnn-models")
 
     @classmethod
     def file_in(cls, weights: storage.Location | None) -> Path | None:
-        place = BUNDLED if weights is None else Path(storage.normal(weights))
-        files = [place / name for name in (f"{cls.name}.safetensors", *cls.published_files)]
-        return next((file for file in files if file.is_file()), None)
+        """This model's file in a folder of weights, or among the bundled ones for None."""
+        folder = BUNDLED if weights is None else _local(weights)
+        return next((folder / name for name in cls.file_names() if (folder / name).is_file()), None)
+
+    @classmethod
+    def locate(cls, weights: storage.Location | None) -> Path:
+        """The file that `load` reads. Raises UserError if there is none."""
+        place = BUNDLED if weights is None else _local(weights)
+        if place.is_file():
+            return place
+        if path := cls.file_in(weights):
+            return path
+        if not place.exists():
+            raise UserError(f"{weights} does not exist. Name a folder of weights.")
+        raise UserError(
+            f"{weights or BUNDLED} holds no {' or '.join(cls.file_names())}. "
+            f"Name a folder of weights, or train them with `mtcnn-models train {cls.name}`."
+        )
+
+    @classmethod
+    def file_names(cls) -> tuple[str, ...]:
+        """The names that this model's file may have in a folder of weights, in order of preference."""
+        return f"{cls.name}.safetensors", *cls.published_files
 
     @classmethod
     def load(cls, weights: storage.Location | None = None) -> Self:
-        """Ready to run, from a folder of weights, a file, or with None the bundled weights."""
-        path = Path(weights) if weights and Path(weights).is_file() else cls.file_in(weights)
-        if path is None and weights and storage.size(storage.normal(weights)) is None:
-            raise UserError(f"{weights} does not exist. Name a folder of weights.")
-        if path is None:
-            raise UserError(
-                f"{weights or BUNDLED} holds no {cls.name}.safetensors or {cls.published_files[0]}. "
-                f"Name a folder of weights, or train them with `mtcnn-models train {cls.name}`."
-            )
-        state, about = read_file(path)
-        if about and about["format_version"] > FORMAT_VERSION:
-            raise UserError(f"{path} has format {about['format_version']}. Upgrade mtcnn-data to read it.")
-        if about and about["model"] != cls.name:
-            raise UserError(f"{path} holds {about['model']} weights, not {cls.name}. Name a folder that has both.")
+        """The net on the CPU in eval mode, from a folder of weights, a file, or the bundled weights for None."""
+        path = cls.locate(weights)
+        state_dict, header = read_file(path)
+        if header and header.model != cls.name:
+            raise UserError(f"{path} holds {header.model} weights, not {cls.name}. Name a folder that has both.")
         try:
-            model = cls(**about["shape"]) if about else cls.from_published(state)
-            if about:
-                model.load_state_dict(state)
-                model.metadata = about["about"]
+            with torch.random.fork_rng(devices=[]):  # the constructor draws initial weights
+                if header is None:
+                    return cls.from_published(state_dict).eval()
+                model = cls(**header.config)
+            model.load_state_dict(state_dict)
         except (KeyError, RuntimeError, TypeError, AttributeError) as error:
             raise UserError(f"{path} does not fit {cls.name}: {' '.join(str(error).split())[:200]}") from None
+        model.metadata = header.metadata
         return model.eval()
 
     def save(self, folder: storage.Location, half: bool = False) -> str:
-        state = {name: tensor.detach().cpu().contiguous() for name, tensor in self.state_dict().items()}
-        if half:  # only the large tensors: BatchNorm's variances can overflow
-            state = {name: tensor.half() if tensor.ndim > 1 else tensor for name, tensor in state.items()}
-        about = {"format_version": FORMAT_VERSION, "model": self.name, "shape": self.config, "about": self.metadata}
+        """Writes NAME.safetensors into a folder, and returns its path.
+
+        Args:
+            folder: It is made if need be.
+            half: Store matrices and kernels as float16. Vectors stay float32: BatchNorm's variances can overflow.
+        """
+        state_dict = {name: tensor.detach().cpu().contiguous() for name, tensor in self.state_dict().items()}
+        if half:
+            state_dict = {name: tensor.half() if tensor.ndim > 1 else tensor for name, tensor in state_dict.items()}
+        header = {"format_version": FORMAT_VERSION, "model": self.name, "shape": self.config, "about": self.metadata}
         url = f"{storage.normal(folder)}/{self.name}.safetensors"
-        storage.write(url, safetensors.torch.save(state, {"mtcnn": json.dumps(about)}))
+        storage.write(url, safetensors.torch.save(state_dict, {_HEADER_KEY: json.dumps(header)}))
         return url
 
     def digest(self) -> str:
+        """A hash of the tensors alone, as 16 hex digits."""
         digest = xxh3_64()
         for tensor in self.state_dict().values():
             digest.update(tensor.cpu().numpy().tobytes())
         return digest.hexdigest()
+
+
+def _local(weights: storage.Location) -> Path:
+    location = storage.normal(weights)
+    if storage.is_remote(location):
+        raise UserError(f"Weights are read from local files, not from {location}. Download them first.")
+    return Path(location)

@@ -1,7 +1,7 @@
 """Settings of P-Net, R-Net and O-Net, with their defaults."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -15,7 +15,7 @@ NETS = {12: "pnet", 24: "rnet", 48: "onet"}  # by the side of the crops that eac
 class Scoring:
     """How detection reads a net. These are stored with its weights, and changing them needs no training."""
 
-    threshold: Share = 0.6
+    threshold: Share = 0.6  # the least score that passes
     bias: Annotated[float, Meta(ge=-20, le=20)] = 0.0  # added to the log-odds
     small: Weight = 1.0  # R-Net's and O-Net's log-odds fall by this times log(48 / side), for windows under 48 px
     blend: Share = 0.4  # the share of R-Net's log-odds in O-Net's
@@ -24,13 +24,16 @@ class Scoring:
 
 @dataclass(frozen=True)
 class NetSettings(Scoring, TrainSettings):
-    """For P-Net, R-Net and O-Net."""
+    """The `[train]` keys of P-Net, R-Net and O-Net."""
 
     arch: Literal["paper", "padded"] = "paper"
-    normalise: bool = True
-    ratio: tuple[Weight, Weight, Weight, Weight] | None = None
-    loss_weights: tuple[Weight, Weight, Weight] = (1.0, 2.0, 2.0)
-    hard_share: Annotated[float, Meta(gt=0, le=1)] = 0.7
+    normalise: bool = True  # train with BatchNorm, and fold it into the stored weights
+    ratio: tuple[Weight, Weight, Weight, Weight] | None = None  # of negatives, positives, parts and landmark crops
+    loss_weights: tuple[Weight, Weight, Weight] = (1.0, 2.0, 2.0)  # of the score, the box and the landmarks
+    hard_share: Annotated[float, Meta(gt=0, le=1)] = 0.7  # the share of score losses kept, hardest first
     regression: Literal["squared", "smooth"] = "smooth"
-    scores: Literal["class", "iou"] = "iou"
-    landmark_score: Weight = 0.0
+    scores: Literal["class", "iou"] = "iou"  # whether the score's target is the label, or rises with the IoU
+    landmark_score: Weight = 0.0  # the weight with which landmark crops count as faces
+
+    def for_inference(self) -> dict[str, dict[str, Any]]:
+        return {"scoring": {field.name: getattr(self, field.name) for field in fields(Scoring)}}

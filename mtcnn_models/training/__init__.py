@@ -1,1 +1,1 @@
-"""One training loop, and what each model learns in it."""
+"""Training any model: `run` sets a run up, `loop` takes its steps, and a `task` says what a model learns."""

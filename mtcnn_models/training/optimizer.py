@@ -1,4 +1,4 @@
-"""The optimisers of a run, and their schedule."""
+"""The optimisers of a run, and their learning rate schedule."""
 
 import math
 from typing import Any
@@ -9,41 +9,53 @@ from mtcnn_models.training.muon import Muon
 from mtcnn_models.training.settings import TrainSettings
 from mtcnn_models.training.task import TrainingTask
 
-_WARM_UP = 0.04
+_WARM_UP = 0.04  # of the run's steps
 
 
 class ScheduledOptimizer:
-    """Adam or AdamW on everything, or Muon on the hidden matrices and AdamW on the rest."""
+    """Adam or AdamW on everything, or Muon on the hidden matrices and AdamW on the rest.
+
+    Args:
+        task: Its parameters that require gradients are trained. Biases and other vectors are not decayed.
+        settings: They name the optimiser, the peak learning rate and the schedule.
+        steps: The length of the run.
+    """
 
     def __init__(self, task: TrainingTask, settings: TrainSettings, steps: int) -> None:
-        self.settings, self.steps = settings, steps
+        self.settings = settings
+        self.steps = steps
         hidden = list(task.matrices()) if settings.optimizer == "muon" else []
-        rest = [p for p in task.parameters() if p.requires_grad and not any(p is other for other in hidden)]
+        hidden_ids = {id(weight) for weight in hidden}
+        rest = [p for p in task.parameters() if p.requires_grad and id(p) not in hidden_ids]
         decay = 0.0 if settings.optimizer == "adam" else settings.weight_decay
         groups = [
-            {"params": [p for p in rest if (p.ndim > 1) == large], "weight_decay": decay * large}
-            for large in (False, True)
+            {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0},
+            {"params": [p for p in rest if p.ndim > 1], "weight_decay": decay},
         ]
-        self.parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)]
+        self.optimizers: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)]
         if hidden:
-            self.parts.append(Muon(hidden, decay, task.muon_iterations))
+            self.optimizers.append(Muon(hidden, decay, task.muon_iterations))
 
-    def rate(self, step: int) -> float:
+    def learning_rate(self, step: int) -> float:
+        """The rate at a step, counted from 0: constant, or a linear warm-up times half a cosine."""
         if self.settings.schedule == "constant":
             return self.settings.learning_rate
-        warm = min(1, (step + 1) / (_WARM_UP * self.steps))
-        return self.settings.learning_rate * warm * (1 + math.cos(math.pi * step / self.steps)) / 2
+        warm_up = min(1, (step + 1) / (_WARM_UP * self.steps))
+        return self.settings.learning_rate * warm_up * (1 + math.cos(math.pi * step / self.steps)) / 2
 
     def step(self, step: int) -> None:
-        for part in self.parts:
-            for group in part.param_groups:
-                group["lr"] = self.rate(step)
-            part.step()
-            part.zero_grad()
+        """Applies the gradients at this step's rate, and clears them."""
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = self.learning_rate(step)
+            optimizer.step()
+            optimizer.zero_grad()
 
     def state_dict(self) -> list[dict[str, Any]]:
-        return [part.state_dict() for part in self.parts]
+        """The state of each optimiser."""
+        return [optimizer.state_dict() for optimizer in self.optimizers]
 
     def load_state_dict(self, states: list[dict[str, Any]]) -> None:
-        for part, state in zip(self.parts, states, strict=True):
-            part.load_state_dict(state)
+        """Restores what `state_dict` gave."""
+        for optimizer, state in zip(self.optimizers, states, strict=True):
+            optimizer.load_state_dict(state)

@@ -1,7 +1,7 @@
 """The settings that every model's training has, with their defaults."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -15,13 +15,22 @@ OptimizerName = Literal["adam", "adamw", "muon"]
 
 @dataclass(frozen=True)
 class TrainSettings:
+    """The keys of a recipe's `[train]` table. A model's subclass adds its own, and may change the defaults.
+
+    A subclass's `start` setting names weights to begin from. A run knows that file by its content.
+    """
+
     epochs: Positive = 10
     steps: Positive | None = None  # in place of epochs
-    batch_size: Annotated[int, Meta(ge=2, le=1 << 16)] = 256
+    batch_size: Annotated[int, Meta(ge=2, le=1 << 16)] = 256  # on each rank
     optimizer: OptimizerName = "adamw"
-    learning_rate: Rate = 0.005
+    learning_rate: Rate = 0.005  # at its peak
     weight_decay: Weight = 0.02
     schedule: Literal["constant", "cosine"] = "cosine"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     augment: bool = True
     seed: Seed = 0
+
+    def for_inference(self) -> dict[str, dict[str, Any]]:
+        """The settings that training does not depend on, grouped under their key in the weights' metadata."""
+        return {}

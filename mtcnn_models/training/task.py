@@ -1,7 +1,7 @@
 """What the training loop needs to know of a model."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -9,54 +9,59 @@ from torch import Tensor, nn
 from mtcnn_data.loaders.base import Loader
 from mtcnn_models.core.weights import Model
 
-_SETTLING_STEPS = 10  # by which the momentum has fallen to its default of 0.1
+Batch = TypeVar("Batch", bound=tuple[Tensor, ...])
 
 
 class TrainingTask(nn.Module):
-    """A model with its data and its losses. Calling it on a batch gives the weighted losses by name."""
+    """A net with its data and its losses.
 
+    A subclass is made from the manifests and the settings, sets `net` and `loader`, and defines `forward(batch)`,
+    which returns the weighted losses by name. The loop minimises their sum. The other methods are optional.
+
+    Attributes:
+        net: The net that is trained.
+        loader: The training batches, which are named tuples of tensors.
+        progress: The share of the run's steps that are done, 0..1.
+        benefits_from_bfloat16: Whether `precision = "auto"` takes bfloat16 on a CPU that has it.
+        muon_iterations: Newton-Schulz iterations in each step of Muon.
+    """
+
+    net: Model
     loader: Loader[Any]
-    progress = 0.0  # of the run, 0..1
-    benefits_from_bfloat16 = True  # on a CPU that has it
+    progress = 0.0
+    benefits_from_bfloat16 = True
     muon_iterations = 5
 
     @property
     def device(self) -> torch.device:
+        """Where the parameters are."""
         return next(self.parameters()).device
 
     def prepare(self) -> None:
-        """Work done once, on the device, before the first step."""
+        """Work done once, on the device, before the first step of a new or resumed run."""
 
     def begin_step(self, step: int, steps: int) -> None:
+        """Called before each step. `step` counts from 0, and `steps` is the length of the run."""
         self.progress = step / steps
-        # BatchNorm's statistics start as a plain mean, or a short run would store their initial values.
-        for module in self.modules() if step < _SETTLING_STEPS else ():
-            if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
-                module.momentum = 1 / (step + 1)
 
     def matrices(self) -> Iterable[Tensor]:
-        """The hidden weights, which Muon can train."""
-        raise NotImplementedError
+        """The hidden layers' weights, which `optimizer = "muon"` trains. AdamW trains the rest."""
+        return ()
 
     def validate(self) -> dict[str, float]:
-        """Scores on the val split; none if there is no such split."""
-        raise NotImplementedError
+        """Scores on the val split by name, or none. Called on the first rank, in eval mode, without gradients."""
+        return {}
 
     def finished(self) -> Model:
-        """The model to store."""
-        raise NotImplementedError
+        """The net to store, once the last step is done."""
+        return self.net
 
 
 def mean_of(values: Tensor, weights: Tensor) -> Tensor:
-    """Zero, not NaN, when nothing is selected."""
+    """The weighted mean. It is zero, not NaN, when all weights are zero."""
     return (values * weights).sum() / weights.sum().clamp(min=1)
 
 
-def has_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-
-def on_device(batch: Any, device: torch.device) -> Any:
+def to_device(batch: Batch, device: torch.device) -> Batch:
+    """A named tuple of tensors, copied to a device."""
     return type(batch)(*(tensor.to(device, non_blocking=True) for tensor in batch))

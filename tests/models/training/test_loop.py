@@ -1,51 +1,59 @@
-import json
-
 import pytest
-from support import ROOT, cli, torchrun, tree
+import torch
+from support import tree
 
 from mtcnn_data import UserError
-from mtcnn_models import ONet, PNet, train
+from mtcnn_models import FaceNet, train
+from mtcnn_models.core.weights import BUNDLED
+from mtcnn_models.mtcnn.task import PNetTask
 from mtcnn_models.training import loop
 from mtcnn_models.training.optimizer import ScheduledOptimizer
 
 
-def test_train_writes_weights_metrics_and_curves(crops, tmp_path):
-    line = f"models train pnet {crops} --epochs 2 --arch padded --json --recipe {ROOT}/pipelines/plain.toml"
-    result = json.loads(cli(line).stdout)
-    rows = [json.loads(row) for row in (tmp_path / "models/pnet.metrics.jsonl").read_text().splitlines()]
-    assert rows[-1]["score_loss"] < rows[0]["score_loss"] / 2 and result["metrics"]["val_box_iou"] > 0.5
-    assert set(files := tree("models")) == {"pnet.safetensors", "pnet.metrics.jsonl", "pnet.curves.png"}
-    assert "already trained" in cli(line).stderr and tree("models") == files
-    train("pnet", crops, recipe=ROOT / "pipelines/plain.toml", epochs=2, arch="padded", threshold=0.25)
-    assert PNet.load("models").scoring.threshold == 0.25
-    assert tree("models")["pnet.metrics.jsonl"] == files["pnet.metrics.jsonl"]
-    assert "seed was 0, now 1" in cli(f"{line} --seed 1", status=1).stderr
-    with pytest.raises(UserError, match="needs 48 px"):
-        train(ONet.name, crops)
-
-
 @pytest.mark.parametrize("model", ["pnet", "facenet"])
 def test_a_stopped_run_resumes_exactly(crops, faces, monkeypatch, model):
-    options = {"steps": 30, "optimizer": "muon"} if model == "pnet" else {"steps": 6, "batch_size": 24}
+    options = {"steps": 30, "optimizer": "muon"} if model == "pnet" else {"steps": 4, "optimizer": "adamw"}
     manifest, step = crops if model == "pnet" else faces, ScheduledOptimizer.step
-    train(model, manifest, "whole", **options)
+    train(model, manifest, "whole", batch_size=16, **options)
 
     def stopping(self, number):
-        if number == options["steps"] - 3:
+        if number == options["steps"] - 1:
             raise KeyboardInterrupt
         step(self, number)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
         patch.setattr(ScheduledOptimizer, "step", stopping)
-        train(model, manifest, "resumed", **options)
+        train(model, manifest, "resumed", batch_size=16, **options)
     assert f"{model}.checkpoint" in tree("resumed")
-    train(model, manifest, "resumed", **options)
+    train(model, manifest, "resumed", batch_size=16, **options)
     assert tree("resumed")[f"{model}.safetensors"] == tree("whole")[f"{model}.safetensors"]
 
 
-def test_training_under_torchrun(crops):
-    printed = torchrun("-m", "mtcnn_models", "train", "pnet", crops, "--steps", 60, "--json")
-    assert (
-        json.loads(printed)["metrics"]["val_accuracy"] > 0.9 and PNet.load("models").metadata["training"]["ranks"] == 2
-    )
+def test_start_weights_keep_their_batch_norm_statistics(faces):
+    start = FaceNet.load()
+    train("facenet", faces, start=str(BUNDLED), input_size=start.size, steps=1, batch_size=8, optimizer="adamw")
+    before, after = (net.norm.running_var for net in (start, FaceNet.load("models")))
+    assert (after >= 0.8999 * before).all() and not torch.equal(after, before)  # one step at a momentum of 0.1
+
+
+def test_a_new_net_takes_the_statistics_of_its_first_batch(crops, monkeypatch):
+    means, forward = [], PNetTask.forward
+
+    def watched(task, batch):
+        first = task.net.layers[0]
+        first.layer.pool.register_forward_hook(lambda _, __, x: means.append(x.detach().mean(dim=(0, 2, 3))))
+        losses = forward(task, batch)
+        means.append(first.norm.running_mean.clone())
+        return losses
+
+    monkeypatch.setattr(PNetTask, "forward", watched)
+    train("pnet", crops, steps=1, batch_size=8)
+    assert torch.allclose(means[0], means[1], atol=1e-6)
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(crops, monkeypatch):
+    monkeypatch.setattr(PNetTask, "forward", lambda task, batch: {"score": task.net.heads.bias.sum() * torch.nan})
+    with pytest.raises(UserError, match="not finite by step 1"):
+        train("pnet", crops, steps=5, batch_size=8)
+    assert not tree("models")

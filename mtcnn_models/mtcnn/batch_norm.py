@@ -1,0 +1,39 @@
+"""BatchNorm for training the three nets. It is folded into the weights that are stored."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mtcnn_models.mtcnn.net import Layer
+
+
+class BatchNormLayer(nn.Module):
+    """A `Layer` with BatchNorm in place of its bias.
+
+    BatchNorm's scale is held at 1 and PReLU's slope is kept positive, so all that follows the map is monotonic. The
+    max-pool can therefore come first, which leaves a quarter of the values to normalise.
+    """
+
+    def __init__(self, layer: Layer) -> None:
+        super().__init__()
+        self.layer = layer
+        layer.map.bias = None
+        norm_class = nn.BatchNorm2d if isinstance(layer.map, nn.Conv2d) else nn.BatchNorm1d
+        self.norm = norm_class(layer.map.weight.shape[0])
+        self.norm.weight.requires_grad_(False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.layer.pool(self.layer.mapped(x))
+        norm = self.norm
+        training = self.training and len(x) > 1  # a batch of one row has no variance
+        x = F.batch_norm(x, norm.running_mean, norm.running_var, norm.weight, norm.bias, training, norm.momentum or 0)
+        slope = self.layer.slope.abs().to(x.dtype).view(-1, *[1] * (x.ndim - 2))
+        positive = x.relu()
+        return torch.addcmul(positive, x - positive, slope)  # PReLU, whose own gradient is slow on the CPU
+
+    def folded(self) -> Layer:
+        """The plain layer that gives the same outputs. Call it in eval mode, and once: it changes `layer`."""
+        fuse = nn.utils.fuse_conv_bn_eval if isinstance(self.layer.map, nn.Conv2d) else nn.utils.fuse_linear_bn_eval
+        self.layer.map = fuse(self.layer.map, self.norm)  # type: ignore[type-var]
+        self.layer.slope.data.abs_()
+        return self.layer
