@@ -1,43 +1,48 @@
 """What all loaders share: each rank's steps, the epoch, and the position that a state restores."""
 
 import operator
-from collections.abc import Iterator, Mapping
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
-import torch
-import torch.distributed as dist
-from torch.utils.data import IterableDataset, get_worker_info
+from torch.utils.data import IterableDataset
 from xxhash import xxh3_64
 
 from mtcnn_data.core.errors import UserError
+from mtcnn_data.loaders.batch import Batch
+from mtcnn_data.loaders.batch import as_batch as as_batch
+from mtcnn_data.loaders.processes import Ranks, in_worker, worker_place
 from mtcnn_data.store.reader import Shards
-
-B = TypeVar("B")
-_MOST_WORKERS = 1024
-_PIPED_BYTES = 1 << 19
-
-
-def through_pipe(batch: Any) -> tuple[Any, ...]:
-    """A batch's `__reduce__`. A tensor leaves a worker by shared memory, which is slow for small ones."""
-    fields = [t.numpy() if t.nbytes < _PIPED_BYTES and t.is_cpu and not t.requires_grad else t for t in batch]
-    return as_batch, (type(batch), *fields)
-
-
-def as_batch(kind: type[B], *fields: Any) -> B:
-    return kind(*(torch.from_numpy(field) if isinstance(field, np.ndarray) else field for field in fields))
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
+    """An argument as an int, or a UserError that names it."""
     if not hasattr(value, "__index__") or value < least:
         raise UserError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return operator.index(value)
 
 
-class Loader(IterableDataset[B], Generic[B]):
+class _Position(NamedTuple):
+    epoch: int
+    step: int
+
+
+class Loader(IterableDataset[Batch], Generic[Batch]):
     """An epoch is a list of items, dealt to the ranks. Batch k depends on the settings, the epoch and k alone.
 
-    Each pass moves on to the next epoch unless `set_epoch` says otherwise.
+    Each pass moves on to the next epoch unless `set_epoch` says otherwise. A subclass writes `_batches`.
+
+    Args:
+        shards: The datasets.
+        items: How many items (rows, people or pairs) an epoch has, over all ranks.
+        batch_size: The most items in a batch.
+        seed: Of the order and the augmentation.
+        rank: None takes torch.distributed's, at the time of use.
+        world_size: Likewise.
+        fingerprint: The arrays and values that decide the batches besides. A state saved with others is refused.
+
+    Attributes:
+        size: The side of the pictures, in pixels.
     """
 
     def __init__(
@@ -48,119 +53,183 @@ class Loader(IterableDataset[B], Generic[B]):
         seed: int,
         rank: int | None,
         world_size: int | None,
-        identity: tuple[Any, ...],
+        fingerprint: Sequence[object],
     ) -> None:
-        joined = dist.is_available() and dist.is_initialized()
-        self.shards, self.size, self.items = shards, shards.size, items
-        self.batch_size, self.seed = whole_number("batch_size", batch_size, 1), whole_number("seed", seed, 0)
-        self.rank = (dist.get_rank() if joined else 0) if rank is None else whole_number("rank", rank, 0)
-        default_size = dist.get_world_size() if joined else 1
-        self.world_size = default_size if world_size is None else whole_number("world_size", world_size, 1)
-        if self.rank >= self.world_size:
-            raise UserError(f"rank {self.rank} does not exist in a world_size of {self.world_size}.")
-        self._steps = -(-items // (self.world_size * self.batch_size))
-        if items // self.world_size < self._steps:
-            raise UserError(
-                f"{items:,} rows cannot give {self.world_size} ranks the same number of batches of at most "
-                f"{self.batch_size}. Use fewer ranks or a larger batch."
-            )
-        digest = xxh3_64(np.array(shards.seals, np.uint64).tobytes())
-        for part in identity:
-            digest.update(np.ascontiguousarray(part).data if isinstance(part, np.ndarray) else repr(part).encode())
-        self._selection = digest.intdigest() >> 11  # exact in JSON
-        # Workers hold copies of the loader, so what they must agree on lies in shared memory.
-        self._next = torch.zeros(_MOST_WORKERS, 2, dtype=torch.int64).share_memory_()
-        self._in_workers = torch.zeros((), dtype=torch.bool).share_memory_()
-        self._position, self._restored = (0, 0), False
+        self.shards = shards
+        self.size = shards.size
+        self.items = items
+        self.batch_size = whole_number("batch_size", batch_size, 1)
+        self.seed = whole_number("seed", seed, 0)
+        self._ranks = Ranks(
+            None if rank is None else whole_number("rank", rank, 0),
+            None if world_size is None else whole_number("world_size", world_size, 1),
+        )
+        if self._ranks.is_settled:
+            self._check_ranks()
+        self._digest = _digest([np.array(shards.seals, np.uint64), *fingerprint])
+        self._position = _Position(0, 0)
+        self._position_world_size = self.world_size  # the one for which the position's step is counted
+        self._restored_in_worker = False
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._next.share_memory_()
-        self._in_workers.share_memory_()
+    @property
+    def rank(self) -> int:
+        """The given rank, or else the process group's as of now, or else 0."""
+        return self._ranks.place.number
+
+    @property
+    def world_size(self) -> int:
+        """The given number of ranks, or else the process group's as of now, or else 1."""
+        return self._ranks.place.total
 
     def __len__(self) -> int:
-        return self._steps
+        """The batches in an epoch, which are as many on every rank."""
+        return -(-self.items // (self.world_size * self.batch_size))
+
+    def _check_ranks(self) -> None:
+        rank, world_size = self._ranks.place
+        if rank >= world_size:
+            raise UserError(f"rank {rank} does not exist in a world_size of {world_size}.")
+        if self.items // world_size < len(self):
+            raise UserError(
+                f"{self.items:,} rows cannot give {world_size} ranks the same number of batches of at most "
+                f"{self.batch_size}. Use fewer ranks or a larger batch."
+            )
 
     def edges(self, rank: int) -> np.ndarray:
-        """Where a rank's batches begin in the epoch's list, and where the last ends. None is empty."""
-        first, last = (self.items * r // self.world_size for r in (rank, rank + 1))
-        steps = np.arange(self._steps + 1)
-        return np.minimum(first + steps * self.batch_size, last - (self._steps - steps))
+        """Where a rank's batches begin in the epoch's list of items, and where the last ends. None is empty."""
+        world_size, steps = self.world_size, len(self)
+        first = self.items * rank // world_size
+        stop = self.items * (rank + 1) // world_size
+        step = np.arange(steps + 1)
+        return np.minimum(first + step * self.batch_size, stop - (steps - step))  # leaves each later step an item
 
     def rng(self, *key: int) -> np.random.Generator:
+        """A new generator that depends on the seed and the key alone."""
         return np.random.default_rng([self.seed, len(key), *key])
 
-    def _batches(self, epoch: int, steps: range) -> Iterator[B]:
+    def _batches(self, epoch: int, steps: range) -> Iterator[Batch]:
+        """This rank's batches at these steps of an epoch."""
         raise NotImplementedError
 
-    def __iter__(self) -> Iterator[B]:
-        worker, workers = _worker()
-        epoch, step = self._next[worker].tolist()
-        self._position = epoch, step + worker
+    def __iter__(self) -> Iterator[Batch]:
+        self._ranks.begin_pass()
+        self._check_ranks()
+        start = self._position = self._next_start()
+        if not in_worker() or self._restored_in_worker:
+            return self._pass_from_first_use()
         # A worker may be shut down before its first batch, and must not fall an epoch behind the others.
-        if get_worker_info() and not self._restored:
-            self._move_on(epoch)
-        return self._run(epoch, range(step + worker, self._steps, workers))
+        self._begin(start)
+        return self._pass(start)
 
-    def _move_on(self, epoch: int) -> None:
-        worker, workers = _worker()
-        self._next[worker] = following = torch.tensor([epoch + 1, 0])
-        if worker == 0:
-            self._next[workers:] = following
-        self._in_workers.fill_(get_worker_info() is not None)
+    def _pass_from_first_use(self) -> Iterator[Batch]:
+        """Lightning makes its iterator first and sets the epoch afterwards."""
+        start = self._next_start()
+        self._begin(start)
+        yield from self._pass(start)
 
-    def _run(self, epoch: int, steps: range) -> Iterator[B]:
-        if self._restored or not get_worker_info():
-            self._move_on(epoch)
-        self._restored = False
-        for batch, step in zip(self._batches(epoch, steps), steps, strict=True):
-            self._position = epoch, step + steps.step
+    def _next_start(self) -> _Position:
+        """The first batch of this process's next pass. Workers take the steps in turn."""
+        worker = worker_place().number
+        epoch, step = self._ranks.shared["next_start"][worker].tolist()
+        return _Position(epoch, step + worker)
+
+    def _begin(self, start: _Position) -> None:
+        """Claims a pass, so that the one after it is of the next epoch."""
+        worker, workers = worker_place()
+        if start.step > worker:
+            _check_setting("world_size", self._position_world_size, self.world_size)
+        self._position_world_size = self.world_size
+        self._restored_in_worker = False
+        shared = self._ranks.shared
+        following = _Position(start.epoch + 1, 0)
+        shared["next_start"][worker] = following
+        if worker == 0:  # the next pass may have more workers
+            shared["next_start"][workers:] = following
+        shared["workers_ran"] = in_worker()
+
+    def _pass(self, start: _Position) -> Iterator[Batch]:
+        worker, workers = worker_place()
+        steps = range(start.step, len(self), workers)
+        for batch, step in zip(self._batches(start.epoch, steps), steps, strict=True):
+            self._position = _Position(start.epoch, step + workers)
             yield batch
-        self._position = epoch + 1, _worker()[0]
+        self._position = _Position(start.epoch + 1, worker)
 
     @property
     def epoch(self) -> int:
         """The epoch that the next pass gives."""
-        return int(self._next[0, 0])
+        return self._next_start().epoch
+
+    @property
+    def sampler(self) -> "Loader[Batch]":
+        """The loader itself. Lightning calls `sampler.set_epoch` on whatever it trains on."""
+        return self
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next pass's epoch. A position restored within that epoch is kept."""
         epoch = whole_number("epoch", epoch, 0)
-        self._go_to(epoch, int(self._next[0, 1]) if epoch == self.epoch else 0)
+        self._ranks.refuse_accelerate()  # it calls this on every rank, but iterates only on the first
+        self._ranks.note_process_group()
+        start = self._next_start()
+        self._go_to(start if epoch == start.epoch else _Position(epoch, worker_place().number))
 
-    def _go_to(self, epoch: int, step: int) -> None:
-        self._next[:] = torch.tensor([epoch, step])
-        self._in_workers.fill_(False)
-        self._position = epoch, step
-
-    def _settings(self) -> dict[str, int]:
-        names = ("seed", "batch_size", "world_size", "items")
-        return {name: getattr(self, name) for name in names} | {"selection": self._selection}
+    def _go_to(self, position: _Position) -> None:
+        shared = self._ranks.shared
+        if in_worker():
+            worker = worker_place().number
+            shared["next_start"][worker] = position.epoch, position.step - worker
+        else:
+            shared["next_start"] = position
+            shared["workers_ran"] = False
+        self._position = position
 
     def state_dict(self) -> dict[str, int]:
-        """The position after the last batch given. It is the same on every rank."""
-        if self._in_workers and not get_worker_info():
+        """The position after the last batch given, and the settings that it holds for. It is the same on every rank."""
+        if self._ranks.shared["workers_ran"] and not in_worker():
             raise UserError(
                 "DataLoader workers run ahead of the batches you have seen, so the position is unknown here. "
                 "Use torchdata's StatefulDataLoader and its state_dict(), or iterate without workers."
             )
-        return {"epoch": self._position[0], "step": self._position[1]} | self._settings()
+        return {
+            "epoch": self._position.epoch,
+            "step": self._position.step,
+            "seed": self.seed,
+            "batch_size": self.batch_size,
+            "world_size": self.world_size if self._ranks.is_settled else self._position_world_size,
+            "items": self.items,
+            "selection": self._digest,
+        }
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
-        for name, value in self._settings().items():
-            if state.get(name) != value:
-                other = f"{name} {state.get(name)}, not {value}"
-                other = "other data, filters, ratio or augmentation" if name == "selection" else other
-                raise UserError(f"This state was saved with {other}. Restore it under the same settings.")
-        epoch, step = whole_number("epoch", state["epoch"], 0), whole_number("step", state["step"], 0)
-        if get_worker_info():
-            worker = _worker()[0]
-            self._next[worker] = torch.tensor([epoch, step - worker])
-            self._position, self._restored = (epoch, step), True
-        else:
-            self._go_to(epoch, step)
+        """Makes the next pass go on from a saved position.
+
+        Raises:
+            UserError: If the state was saved with other settings or data. Before the process group exists, the world
+                size cannot be checked; the next pass does that.
+        """
+        _check_setting("seed", state.get("seed"), self.seed)
+        _check_setting("batch_size", state.get("batch_size"), self.batch_size)
+        if self._ranks.is_settled:
+            _check_setting("world_size", state.get("world_size"), self.world_size)
+        _check_setting("items", state.get("items"), self.items)
+        if state.get("selection") != self._digest:
+            raise _other_settings("other data, filters, ratio or augmentation")
+        self._go_to(_Position(whole_number("epoch", state["epoch"], 0), whole_number("step", state["step"], 0)))
+        self._position_world_size = state["world_size"]
+        self._restored_in_worker = in_worker()
 
 
-def _worker() -> tuple[int, int]:
-    info = get_worker_info()
-    return (info.id, info.num_workers) if info else (0, 1)
+def _digest(parts: Sequence[object]) -> int:
+    digest = xxh3_64()
+    for part in parts:
+        digest.update(np.ascontiguousarray(part).data if isinstance(part, np.ndarray) else repr(part).encode())
+    return digest.intdigest() >> 11  # 53 bits are exact in JSON
+
+
+def _other_settings(what: str) -> UserError:
+    return UserError(f"This state was saved with {what}. Restore it under the same settings.")
+
+
+def _check_setting(name: str, saved: int | None, present: int) -> None:
+    if saved != present:
+        raise _other_settings(f"{name} {saved}, not {present}")

@@ -1,11 +1,9 @@
 """Batches of crops for P-Net, R-Net and O-Net."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 from torch import Tensor
 
@@ -14,46 +12,58 @@ from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
 from mtcnn_data.io.cache import DEFAULT_BYTES
 from mtcnn_data.loaders.augment import Augment, as_augment
-from mtcnn_data.loaders.base import Loader, as_batch, through_pipe
-from mtcnn_data.loaders.order import Pool, Spans, Stream, apportion
+from mtcnn_data.loaders.base import Loader
+from mtcnn_data.loaders.batch import as_batch, channels_first, through_pipe
+from mtcnn_data.loaders.order import EpochOrder, apportion
+from mtcnn_data.loaders.pool import Pool
+from mtcnn_data.store.crop_reader import CropReader
+from mtcnn_data.store.manifest import TARGET_COLUMNS
 from mtcnn_data.store.reader import Reader, Shards
-from mtcnn_data.store.records import BLOCK_ROWS, TARGETS
-from mtcnn_data.store.selection import Selection, select
+from mtcnn_data.store.records import BLOCK_ROWS, TARGETS, pack_targets
+from mtcnn_data.store.selection import Filters, Rows, Selection, open_rows, select
 
-_LEAST_PLACES = 16  # a batch draws on this many places in the shards, or on one for each row
+_LEAST_RUNS = 16  # a batch draws on this many places in the shards, or on one for each row
+_ORDER_KEY, _BATCH_KEY = 1, 2  # keep the random streams apart
 
 
 class CropBatch(NamedTuple):
-    images: Tensor  # uint8 (N, 3, S, S)
-    labels: Tensor  # int64 (N,)
-    boxes: Tensor  # float32 (N, 4)
-    landmarks: Tensor  # float32 (N, 10)
-    has_box: Tensor
-    has_landmarks: Tensor
-    rows: Tensor  # int64 positions in the manifests, or in the DataFrame
+    """N crops of side S, with their targets."""
+
+    images: Tensor  # uint8 (N, 3, S, S), RGB
+    labels: Tensor  # int64 (N,): 0 negative, 1 positive, 2 part, 3 landmark
+    boxes: Tensor  # float32 (N, 4): (face edge - crop edge) / side, or zeros
+    landmarks: Tensor  # float32 (N, 10): x and y of five points, 0..1 from the crop's top left, or zeros
+    has_box: Tensor  # bool (N,)
+    has_landmarks: Tensor  # bool (N,)
+    rows: Tensor  # int64 (N,): positions in the manifests, or in the DataFrame
 
     def __reduce__(self) -> tuple[Any, ...]:
         return through_pipe(self)
 
 
-def planar(pixels: np.ndarray) -> np.ndarray:
-    """(N, S, S, 3) as contiguous (N, 3, S, S); NumPy's own transpose is ten times slower."""
-    count, size = pixels.shape[:2]
-    planes = np.empty((count, 3, size * size), np.uint8)
-    cv2.split(pixels.reshape(count, -1, 3), [planes[:, channel] for channel in range(3)])
-    return planes.reshape(count, 3, size, size)
-
-
 class CropLoader(Loader[CropBatch]):
-    """Streams whole batches from one manifest, several, or a DataFrame of manifest rows with its `root`.
+    """Streams whole batches of crops. An epoch gives each row once across all ranks and workers.
 
-    An epoch gives each row once across all ranks and workers. `ratio` instead fixes each batch's mix of
-    negative, positive, part and landmark rows. `where` takes pyarrow filters.
+    Args:
+        manifest: A path or URL, a list of them, or a DataFrame of manifest rows. A DataFrame's own split, labels and
+            targets are the ones given.
+        batch_size: The most rows in a batch.
+        split: "train", "val", "test", or None for all rows.
+        seed: Of the order and the augmentation.
+        shuffle: False keeps the order of the manifests or of the DataFrame.
+        ratio: The shares of negative, positive, part and landmark rows in each batch. Scarce kinds then repeat.
+        augment: True, or an `Augment`, mirrors and recolours the crops.
+        where: pyarrow filters, such as `[("iou", ">", 0.7)]`.
+        root: For a DataFrame, the folder that holds `manifests` and `shards`.
+        rank: None takes torch.distributed's, at the time of use.
+        world_size: Likewise.
+        cache: The folder for pieces of remote shards, or None for a temporary one.
+        cache_bytes: The most that the cache holds.
     """
 
     def __init__(
         self,
-        manifest: Any,
+        manifest: Rows,
         batch_size: int = 512,
         split: str | None = "train",
         seed: int = 0,
@@ -61,91 +71,111 @@ class CropLoader(Loader[CropBatch]):
         shuffle: bool = True,
         ratio: Sequence[float] | None = None,
         augment: bool | Augment | None = False,
-        where: Any = None,
+        where: Filters = None,
         root: storage.Location | None = None,
         rank: int | None = None,
         world_size: int | None = None,
         cache: storage.Location | None = None,
         cache_bytes: int = DEFAULT_BYTES,
     ) -> None:
-        shards = Shards.open(manifest, "crops", root, cache=cache, cache_bytes=cache_bytes)
-        self.shuffle, self.augment, self.shares = shuffle, as_augment(augment, Augment()), _shares(ratio)
-        selection = select(shards, manifest, split, where, labels=ratio is not None)
+        shards, frame = open_rows(manifest, "crops", root, cache, cache_bytes)
+        self.shuffle = shuffle
+        self.augment = as_augment(augment, Augment())
+        self.shares = _shares(ratio)
+        selection = select(shards, frame, split, where, labels=ratio is not None)
         shards.check_sizes(selection.shards)
-        if selection.positions is None:
-            items = int(np.diff(shards.starts)[selection.shards].sum())
+        if ratio is None:
+            self._pools = [Pool(shards, selection, None, keep_order=not shuffle)]
         else:
-            items = len(selection.positions)
-        self.pools = [_pool(shards, selection, None, shuffle)] if ratio is None else self._by_kind(shards, selection)
-        identity = (*selection[:2], shuffle, self.shares, self.augment)
-        super().__init__(shards, items, batch_size, seed, rank, world_size, identity)
+            self._pools = self._pools_by_kind(shards, selection)
 
-    def _by_kind(self, shards: Shards, selection: Selection) -> list[Pool]:
+        # By the DataFrame's row. They are None unless edited, since every record holds its own.
+        self._labels: np.ndarray | None = None
+        self._targets: np.ndarray | None = None
+        if frame is not None and frame.has_edits(["label"]):
+            self._labels = frame.labels
+        if frame is not None and frame.has_edits(TARGET_COLUMNS):
+            self._targets = pack_targets(np.zeros(len(frame)), frame.targets())
+        edits = [values.view(np.uint8) for values in (self._labels, self._targets) if values is not None]
+
+        items = len(self._pools[0]) if selection.positions is None else len(selection.positions)
+        fingerprint = [selection.shards, selection.positions, shuffle, self.shares, self.augment, *edits]
+        super().__init__(shards, items, batch_size, seed, rank, world_size, fingerprint)
+
+    def _pools_by_kind(self, shards: Shards, selection: Selection) -> list[Pool]:
+        labels = selection.labels
+        assert labels is not None
+        if labels.min() < 0 or labels.max() >= len(geometry.KINDS):
+            raise UserError(f"ratio needs labels from 0 to 3, but `label` runs from {labels.min()} to {labels.max()}.")
         pools = []
         for label in np.flatnonzero(self.shares):
-            if not (wanted := np.asarray(selection.labels == label)).any():
-                raise UserError(
-                    f"The ratio asks for {geometry.KINDS[label]} rows, but there are none. Make its share 0."
-                )
-            pools.append(_pool(shards, selection, wanted, self.shuffle))
+            wanted = labels == label
+            if not wanted.any():
+                kind = geometry.KINDS[label]
+                raise UserError(f"The ratio asks for {kind} rows, but there are none. Make its share 0.")
+            pools.append(Pool(shards, selection, wanted, keep_order=not self.shuffle))
         return pools
 
     def _batches(self, epoch: int, steps: range) -> Iterator[CropBatch]:
-        sizes = np.diff([self.edges(rank) for rank in range(self.world_size)])
-        counts = apportion(sizes, self.shares[self.shares > 0], self.rng())  # alike in every epoch
-        before, totals = counts[: self.rank].sum(axis=(0, 1)), counts.sum(axis=(0, 1))
-        edges = np.cumsum([before, *counts[self.rank]], axis=0)
-        run = min(BLOCK_ROWS, 1 << max(0, (self.batch_size // _LEAST_PLACES).bit_length() - 1))
-        with ExitStack() as readers:
-            streams = [
-                Stream(
+        rank = self.rank
+        sizes = np.diff([self.edges(each) for each in range(self.world_size)])
+        counts = apportion(sizes, self.shares[self.shares > 0], self.rng())  # (rank, step, pool), alike in every epoch
+        # (step + 1, pool): the draw from each pool at which each of this rank's batches begins
+        first_draws = np.cumsum([counts[:rank].sum(axis=(0, 1)), *counts[rank]], axis=0)
+        longest_run = max(1, self.batch_size // _LEAST_RUNS)
+        run = min(BLOCK_ROWS, 2 ** (longest_run.bit_length() - 1))  # a power of two, so that it lies in one block
+        # Batches get a transposed copy of the pixels, so one buffer serves them all.
+        buffer = np.empty((sizes.max(), self.size, self.size, 3), np.uint8)
+        with Reader(self.shards) as reader:
+            crops = CropReader(reader)
+            orders = [
+                EpochOrder(
                     pool,
-                    readers.enter_context(Reader(self.shards)),
-                    range(edges[0, at], edges[-1, at]),
-                    int(totals[at]),
                     epoch,
-                    partial(self.rng, 1, at) if self.shuffle else None,
-                    run,
+                    draws=int(counts[..., index].sum()),
+                    share=range(first_draws[0, index], first_draws[-1, index]),
+                    run=run,
+                    rng=partial(self.rng, _ORDER_KEY, index) if self.shuffle else None,
+                    read_ahead=crops.read_ahead,
                 )
-                for at, pool in enumerate(self.pools)
+                for index, pool in enumerate(self._pools)
             ]
             for step in steps:
-                yield self._batch(streams, edges[step : step + 2].T.tolist(), self.rng(2, epoch, self.rank, step))
+                draws = zip(orders, *first_draws[step : step + 2].tolist(), strict=True)
+                drawn = [(order.pool, order[start:stop]) for order, start, stop in draws if stop > start]
+                pixels = buffer[: sizes[rank, step]]
+                yield self._batch(crops, drawn, pixels, self.rng(_BATCH_KEY, epoch, rank, step))
 
-    def _batch(self, streams: list[Stream], spans: list[list[int]], rng: np.random.Generator) -> CropBatch:
-        count = sum(stop - start for start, stop in spans)
-        pixels, rows = np.empty((count, self.size, self.size, 3), np.uint8), np.empty(count, np.int64)
-        targets, slots = np.empty(count, TARGETS), rng.permutation(count) if self.shuffle else np.arange(count)
-        for stream, (start, stop) in zip(streams, spans, strict=True):
-            if stop > start:
-                indices, mine, slots = stream.take(start, stop), slots[: stop - start], slots[stop - start :]
-                positions = stream.pool.at(indices)
-                stream.reader.crops(positions, pixels.reshape(count, -1), targets[:, None].view(np.uint8), mine)
-                rows[mine] = positions if stream.pool.rows is None else stream.pool.rows[indices]
-        images, boxes, landmarks = planar(pixels), targets["values"][:, :4].copy(), targets["values"][:, 4:].copy()
+    def _batch(
+        self, crops: CropReader, drawn: list[tuple[Pool, np.ndarray]], pixels: np.ndarray, rng: np.random.Generator
+    ) -> CropBatch:
+        """Reads the drawn indices of each pool, by way of the buffer `pixels`."""
+        count = len(pixels)
+        slots = rng.permutation(count) if self.shuffle else np.arange(count)
+        targets = np.empty(count, TARGETS)
+        crops.read(np.concatenate([pool.positions_at(indices) for pool, indices in drawn]), pixels, targets, slots)
+        rows = np.empty(count, np.int64)
+        rows[slots] = np.concatenate([pool.rows_at(indices) for pool, indices in drawn])
+
+        labels = targets["label"].astype(np.int64) if self._labels is None else self._labels[rows]
+        if self._targets is not None:
+            targets = self._targets[rows]
+        images = channels_first(pixels)
+        boxes, landmarks = targets["values"][:, :4].copy(), targets["values"][:, 4:].copy()
         has_box, has_landmarks = targets["has_box"].copy(), targets["has_landmarks"].copy()
         if self.augment:
             images, flipped = self.augment.apply(images, rng)
             boxes = geometry.mirror_offsets(boxes, flipped & has_box)
             landmarks = geometry.mirror_points(landmarks.reshape(-1, 5, 2), flipped & has_landmarks).reshape(-1, 10)
-        labels = targets["label"].astype(np.int64)
         return as_batch(CropBatch, images, labels, boxes, landmarks, has_box, has_landmarks, rows)
 
 
 def _shares(ratio: Sequence[float] | None) -> np.ndarray:
-    shares = np.array([1] if ratio is None else ratio)
-    four = shares.shape == (4,) and shares.dtype.kind in "iuf"
-    if ratio is not None and not (four and shares.min() >= 0 and 0 < shares.sum() < np.inf):
+    """Each pool's share of a batch. Without a ratio there is one pool."""
+    if ratio is None:
+        return np.ones(1)
+    shares = np.array(ratio)
+    are_four_numbers = shares.shape == (4,) and shares.dtype.kind in "iuf"
+    if not (are_four_numbers and shares.min() >= 0 and 0 < shares.sum() < np.inf):
         raise UserError(f"ratio needs four shares, for {', '.join(geometry.KINDS)}, such as (3, 1, 1, 2).")
     return shares.astype(np.float64)
-
-
-def _pool(shards: Shards, selection: Selection, wanted: np.ndarray | None, shuffle: bool) -> Pool:
-    positions, rows = (a if a is None or wanted is None else a[wanted] for a in (selection.positions, selection.rows))
-    if rows is not None and positions is not None:
-        if not shuffle:  # a DataFrame's own order
-            first = np.arange(0, len(rows), shards.extent_rows)
-            return Pool(Spans(first, np.diff(first, append=len(rows))), positions, rows)
-        order = positions.argsort(kind="stable")
-        positions, rows = positions[order], rows[order]
-    return Pool.of(shards, selection.shards, positions, rows)

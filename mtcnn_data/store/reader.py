@@ -1,11 +1,12 @@
-"""Checked reads of records from the shards of one or more datasets, by row position."""
+"""Checked reads of blocks from the shards of one or more datasets. What a block holds is for others to know."""
 
 import os
+import sys
 from collections import OrderedDict
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 from io import FileIO
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,18 +15,24 @@ from mtcnn_data.core.errors import DamagedShard, UserError
 from mtcnn_data.io import storage
 from mtcnn_data.io.cache import DEFAULT_BYTES, Cache
 from mtcnn_data.store import records
-from mtcnn_data.store.dataset import StoredDataset, dataset_of
-from mtcnn_data.store.manifest import numbers, take
+from mtcnn_data.store.dataset import StoredDataset
+from mtcnn_data.store.manifest import take
 from mtcnn_data.store.records import BLOCK_ROWS
 
 EXTENT_BYTES = 4 << 20  # the unit of read-ahead, of remote requests and of sharing among ranks
-OPEN_EXTENTS = 72
-_BUFFER_BYTES = 3 << 19
+MAX_OPEN_FILES = 136  # `ratio` reads from a window of 32 extents for each of four kinds
 Manifests = storage.Location | Sequence[storage.Location]
 
 
 class Shards:
-    """The shards of several datasets, end to end. A position counts rows from the first."""
+    """The shards of several datasets, end to end. A position counts rows from the first shard's first row.
+
+    Attributes:
+        size: The side of every picture, in pixels.
+        listed: Each shard with its dataset. A shard's index is its place here, and in `urls`, `seals` and `lengths`.
+        lengths: The bytes of each shard's records.
+        starts: The position of each shard's first row, and then the number of rows.
+    """
 
     def __init__(
         self, datasets: Sequence[StoredDataset], cache: storage.Location | None = None, cache_bytes: int = DEFAULT_BYTES
@@ -33,7 +40,8 @@ class Shards:
         if len({(d.description.content, d.description.size) for d in datasets}) != 1:
             named = ", ".join(f"{d.paths.name} ({d.description.size} px)" for d in datasets)
             raise UserError(f"Give one or more manifests of one size, not: {named or 'none'}.")
-        self.datasets, self.size = datasets, datasets[0].description.size
+        self.datasets = datasets
+        self.size = datasets[0].description.size
         self.listed = [(dataset, shard) for dataset in datasets for shard in dataset.shards]
         self.urls = [dataset.paths.tar(shard.name) for dataset, shard in self.listed]
         self.seals = [int(shard.seal, 16) for _, shard in self.listed]
@@ -46,173 +54,195 @@ class Shards:
         self.cache = Cache(cache, cache_bytes) if any(map(storage.is_remote, self.urls)) else None
 
     @classmethod
-    def open(cls, manifests: Any, content: str | None, root: storage.Location | None, **cache: Any) -> "Shards":
-        """From one manifest, several, or a DataFrame of manifest rows with its `root`."""
-        if is_frame(manifests):
-            if root is None or not {"shard", "offset"} <= set(manifests.columns) or not len(manifests):
-                raise UserError("A DataFrame needs rows, the columns `shard` and `offset`, and root=OUT.")
-            names = sorted({dataset_of(path) for path in manifests["shard"].unique()})
-            manifests = [f"{storage.normal(root)}/manifests/{name}" for name in names]
+    def open(
+        cls,
+        manifests: Manifests,
+        content: str | None = None,
+        root: storage.Location | None = None,
+        cache: storage.Location | None = None,
+        cache_bytes: int = DEFAULT_BYTES,
+    ) -> "Shards":
+        """Opens one manifest or several.
+
+        Args:
+            manifests: Paths or URLs, or with `root` the names of datasets.
+            content: The kind of record that they must hold, or None for any.
+            root: The OUT folder of datasets that are given by name.
+            cache: The folder for pieces of remote shards, or None for a temporary one.
+            cache_bytes: The most that the cache holds.
+        """
         listed = manifests if isinstance(manifests, list | tuple) else [manifests]
-        return cls([StoredDataset.open(manifest, content) for manifest in listed], **cache)
+        datasets = []
+        for manifest in listed:
+            if not isinstance(manifest, str | os.PathLike):
+                raise UserError(
+                    f"A manifest is a path or a URL, not a {type(manifest).__name__}. "
+                    "To load chosen rows, give one pandas DataFrame."
+                )
+            location = manifest if root is None else f"{storage.normal(root)}/manifests/{manifest}"
+            datasets.append(StoredDataset.open(location, content))
+        return cls(datasets, cache, cache_bytes)
+
+    @cached_property
+    def column_types(self) -> dict[str, pa.DataType]:
+        """Every column that any of the manifests has, with its type in the first that has it."""
+        types: dict[str, pa.DataType] = {}
+        for dataset in self.datasets:
+            for field in dataset.schema:
+                types.setdefault(field.name, field.type)
+        return types
 
     def shard_of(self, positions: np.ndarray) -> np.ndarray:
+        """The index of the shard that holds each position."""
         return self.starts.searchsorted(positions, side="right") - 1
 
     def check_sizes(self, used: np.ndarray) -> None:
-        """Fails now rather than an hour into training."""
-        faults = {id(d): d.wrong_sizes() for d in self.datasets}
+        """Raises DamagedShard if a shard of these indices is missing or cut: now, not an hour into training."""
+        faults = {id(dataset): dataset.wrong_sizes() for dataset in self.datasets}
         for dataset, shard in (self.listed[index] for index in used):
             if fault := faults[id(dataset)].get(shard.name):
                 raise fault
 
-    def positions(self, frame: Any) -> np.ndarray:
-        """Where each row of a DataFrame lies."""
-        index = {shard.path: at for at, (_, shard) in enumerate(self.listed)}
-        codes, paths = frame["shard"].factorize()
-        if unknown := set(paths) - index.keys():
-            raise UserError(f"{min(unknown)} is not among the dataset's shards. Read the manifest again.")
-        shards, offsets = np.array([index[path] for path in paths])[codes], frame["offset"].to_numpy(np.int64)
-        bases = np.cumsum([0, *self.lengths])
-        if self.crops:
-            positions = self.starts[shards] + offsets // self.layout.length
-            valid = offsets % self.layout.length == 0
-        else:
-            stored = numbers(self.table(["offset"])["offset"]) + np.repeat(bases[:-1], np.diff(self.starts))
-            positions = stored.searchsorted(bases[shards] + offsets)
-            valid = stored.take(positions, mode="clip") == bases[shards] + offsets
-        if not (valid & (offsets >= 0) & (offsets < np.diff(bases)[shards])).all():
-            raise UserError("The DataFrame has offsets at which no record starts. Read the manifest again.")
-        return positions
+    def part(self, index: int, columns: Sequence[str] | None) -> pa.Table:
+        """One shard's rows of its manifest. A column that only other manifests have is null."""
+        dataset, shard = self.listed[index]
+        if columns is None:
+            return dataset.part(shard)
+        held = dataset.part(shard, [name for name in columns if name in dataset.schema.names])
+        absent = {name: pa.nulls(shard.rows, self.column_types[name]) for name in set(columns) - set(held.column_names)}
+        return pa.table({name: absent[name] if name in absent else held[name] for name in columns})
 
     def rows(self, positions: np.ndarray, columns: Sequence[str] | None) -> pa.Table:
-        """The manifest's rows at some positions, reading only the parts that hold them."""
-        indices, parts = self.shard_of(positions), []
-        order = indices.argsort(kind="stable")
-        for group in np.split(order, np.flatnonzero(np.diff(indices[order])) + 1):
-            dataset, shard = self.listed[index := indices[group[0]]]
-            parts.append(take(dataset.part(shard, columns), positions[group] - self.starts[index]))
-        return take(pa.concat_tables(parts), order.argsort())
+        """The manifests' rows at some positions, in that order. Only the parts that hold them are read."""
+        indices = self.shard_of(positions)
+        groups = group_by_value(indices)
+
+        def rows_of(group: np.ndarray) -> pa.Table:
+            index = indices[group[0]]
+            return take(self.part(index, columns), positions[group] - self.starts[index])
+
+        return take(_joined(storage.each(rows_of, groups)), np.concatenate(groups).argsort())
 
     def table(self, columns: Sequence[str]) -> pa.Table:
-        return pa.concat_tables(dataset.table(columns) for dataset in self.datasets)
+        """Some columns of all the manifests, end to end."""
+        return _joined(storage.each(lambda index: self.part(index, columns), range(len(self.listed))))
 
 
-def is_frame(value: Any) -> bool:
-    return hasattr(value, "columns") and hasattr(value, "iloc")
+def group_by_value(values: np.ndarray) -> list[np.ndarray]:
+    """For each distinct value, in rising order, the indices at which it stands."""
+    order = values.argsort(kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(values[order])) + 1)
+
+
+def _joined(parts: list[pa.Table]) -> pa.Table:
+    try:
+        return pa.concat_tables(parts, promote_options="permissive")
+    except pa.ArrowTypeError as error:
+        raise UserError(f"These manifests disagree on a column's type. {error}. Load them one at a time.") from None
+
+
+def _open_file_bound() -> int:
+    """Leaves most of the process's allowance, which is 256 on macOS, to its other loaders and files."""
+    if sys.platform == "win32":
+        return MAX_OPEN_FILES
+    import resource
+
+    allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return MAX_OPEN_FILES if allowed == resource.RLIM_INFINITY else min(MAX_OPEN_FILES, allowed // 4)
 
 
 class Reader:
-    """One process's open files. Remote shards come through the cache, an extent at a time."""
+    """Reads and checks blocks, with a bounded number of open files. Use it in a `with` statement.
+
+    Remote shards come through the cache, an extent at a time.
+    """
 
     def __init__(self, shards: Shards) -> None:
         self.shards = shards
-        self._open: OrderedDict[tuple[int, int], FileIO | Future[FileIO]] = OrderedDict()
-        self._pool = ThreadPoolExecutor(storage.REQUESTS)
-        block = BLOCK_ROWS * shards.layout.length
-        self._buffer = np.empty((max(1, _BUFFER_BYTES // block) * BLOCK_ROWS, shards.layout.length), np.uint8)
+        self._is_remote = [storage.is_remote(url) for url in shards.urls]
+        self._bound = _open_file_bound()
+        # Least recently used first. A local shard's key is its index; a remote extent's is (shard, extent).
+        self._open: OrderedDict[int | tuple[int, int], FileIO | Future[FileIO]] = OrderedDict()
+        self._threads = ThreadPoolExecutor(storage.REQUESTS)
 
     def __enter__(self) -> "Reader":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._threads.shutdown(cancel_futures=True)
         while self._open:
-            self._close_oldest()
-
-    def _close_oldest(self) -> None:
-        _close(self._open.popitem(last=False)[1])
-
-    def _handle(self, shard: int, extent: int) -> FileIO | Future[FileIO]:
-        """A local shard's file (extent -1), or a remote extent's on its way."""
-        key, shards = (shard, extent), self.shards
-        if key in self._open:
-            self._open.move_to_end(key)
-        elif extent < 0:
-            self._open[key] = FileIO(shards.urls[shard])
-        else:
-            assert shards.cache
-            start = extent * shards.extent_bytes
-            stop = min(start + shards.extent_bytes, shards.lengths[shard])
-            self._open[key] = self._pool.submit(shards.cache.open, shards.urls[shard], shards.seals[shard], start, stop)
-        if len(self._open) > OPEN_EXTENTS:
-            self._close_oldest()
-        return self._open[key]
-
-    def read_ahead(self, positions: np.ndarray) -> None:
-        """Starts loading the extents that hold these crops."""
-        shards = self.shards
-        indices = shards.shard_of(positions)
-        extents = (positions - shards.starts[indices]) // shards.extent_rows
-        for shard, extent in zip(indices.tolist(), extents.tolist(), strict=True):
-            if storage.is_remote(shards.urls[shard]):
-                self._handle(shard, extent)
-            elif hasattr(os, "posix_fadvise"):
-                self._pool.submit(_advise, shards.urls[shard], extent * shards.extent_bytes, shards.extent_bytes)
-
-    def _fill(self, shard: int, offset: int, block: memoryview, fresh: bool = False) -> int:
-        shards, filled = self.shards, 0
-        if shards.cache is None or not storage.is_remote(shards.urls[shard]):
-            file: Any = self._handle(shard, -1)
-            file.seek(offset)
-            return file.readinto(block)
-        for extent in range(offset // shards.extent_bytes, (offset + len(block) - 1) // shards.extent_bytes + 1):
-            if fresh:
-                _close(self._open.pop((shard, extent), None))
-                shards.cache.forget(shards.urls[shard], shards.seals[shard], extent * shards.extent_bytes)
-            file = self._handle(shard, extent)
-            file.result().seek(max(offset - extent * shards.extent_bytes, 0))
-            filled += file.result().readinto(block[filled:])
-        return filled
+            _close(self._open.popitem()[1])
 
     def block(self, shard: int, offset: int, block: memoryview) -> None:
-        """Fills `block` and checks it. A failure is tried once more, in case the transfer was at fault."""
-        url, seal = self.shards.urls[shard], self.shards.seals[shard]
-        for fresh in (False, True):
+        """Fills `block` with a shard's bytes from `offset` on, and checks them.
+
+        Raises:
+            DamagedShard: If two tries fail. The second is in case the transfer was at fault.
+        """
+        url = self.shards.urls[shard]
+        for refetch in (False, True):
             try:
-                whole = self._fill(shard, offset, block, fresh) == len(block)
+                if self._is_remote[shard]:
+                    filled = self._read_remote(shard, offset, block, refetch)
+                else:
+                    file = self._local_file(shard)
+                    file.seek(offset)
+                    filled = file.readinto(block)
             except FileNotFoundError:
                 raise DamagedShard(url, "is missing") from None
-            if whole and records.is_intact(block, seal, offset):
+            if filled == len(block) and records.is_intact(block, self.shards.seals[shard], offset):
                 return
-        raise DamagedShard(url, f"fails its checksum at byte {offset:,}" if whole else "is cut short")
+        raise DamagedShard(url, f"fails its checksum at byte {offset:,}" if filled == len(block) else "is cut short")
 
-    def crops(self, positions: np.ndarray, pixels: np.ndarray, targets: np.ndarray, slots: np.ndarray) -> None:
-        """Copies each record's pixels and packed targets into the rows `slots` of two arrays of bytes."""
-        shards, layout = self.shards, self.shards.layout
-        order = positions.argsort()
-        positions, slots = positions[order], slots[order]
-        indices = shards.shard_of(positions)
-        local = positions - shards.starts[indices]
-        within = local % BLOCK_ROWS
-        begins = np.ones(len(positions), bool)
-        np.not_equal((positions - within)[1:], (positions - within)[:-1], out=begins[1:])
-        held = ((begins.cumsum() - 1) * BLOCK_ROWS + within) % len(self._buffer)
-        firsts = np.flatnonzero(begins)
-        blocks = list(zip(indices[firsts].tolist(), ((local - within)[firsts] * layout.length).tolist(), strict=True))
-        buffer, length, room = (
-            self._buffer.reshape(-1).data,
-            BLOCK_ROWS * layout.length,
-            len(self._buffer) // BLOCK_ROWS,
-        )
-        for at in range(0, len(blocks), room):
-            for start, (shard, offset) in zip(range(0, len(buffer), length), blocks[at : at + room], strict=False):
-                self.block(shard, offset, buffer[start : start + min(length, shards.lengths[shard] - offset)])
-            rows = slice(firsts[at], firsts[at + room] if at + room < len(blocks) else None)
-            pixels[slots[rows]] = self._buffer[held[rows], layout.pixels]
-            targets[slots[rows]] = self._buffer[held[rows], layout.targets]
+    def read_ahead(self, shard: int, offset: int) -> None:
+        """Starts loading the extent that holds a shard's byte `offset`."""
+        length = self.shards.extent_bytes
+        extent = offset // length
+        if self._is_remote[shard]:
+            self._remote_extent(shard, extent)
+        elif hasattr(os, "posix_fadvise"):
+            self._threads.submit(_advise, self.shards.urls[shard], extent * length, length)
 
-    def faces(self, positions: np.ndarray, offsets: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """Decoded (N, S, S, 3) faces."""
-        import simplejpeg
+    def _local_file(self, shard: int) -> FileIO:
+        file = self._open.get(shard)
+        if isinstance(file, FileIO):
+            self._open.move_to_end(shard)
+            return file
+        self._make_room()
+        file = self._open[shard] = FileIO(self.shards.urls[shard])
+        return file
 
-        size = self.shards.size
-        images, buffer = np.empty((len(positions), size, size, 3), np.uint8), memoryview(bytearray(lengths.max()))
-        places = zip(self.shards.shard_of(positions).tolist(), offsets.tolist(), lengths.tolist(), strict=True)
-        for image, (shard, offset, length) in zip(images, places, strict=True):
-            self.block(shard, offset, buffer[:length])
-            simplejpeg.decode_jpeg(records.face_jpeg(buffer), buffer=image)
-        return images
+    def _remote_extent(self, shard: int, extent: int) -> Future[FileIO]:
+        coming = self._open.get((shard, extent))
+        if isinstance(coming, Future):
+            self._open.move_to_end((shard, extent))
+            return coming
+        shards = self.shards
+        assert shards.cache
+        start = extent * shards.extent_bytes
+        stop = min(start + shards.extent_bytes, shards.lengths[shard])
+        self._make_room()
+        coming = self._threads.submit(shards.cache.open, shards.urls[shard], shards.seals[shard], start, stop)
+        self._open[shard, extent] = coming
+        return coming
+
+    def _make_room(self) -> None:
+        if len(self._open) >= self._bound:
+            _close(self._open.popitem(last=False)[1])
+
+    def _read_remote(self, shard: int, offset: int, block: memoryview, refetch: bool) -> int:
+        shards = self.shards
+        assert shards.cache
+        filled = 0
+        for extent in range(offset // shards.extent_bytes, (offset + len(block) - 1) // shards.extent_bytes + 1):
+            start = extent * shards.extent_bytes
+            if refetch:
+                _close(self._open.pop((shard, extent), None))
+                shards.cache.forget(shards.urls[shard], shards.seals[shard], start)
+            file = self._remote_extent(shard, extent).result()
+            file.seek(max(offset - start, 0))
+            filled += file.readinto(block[filled:])
+        return filled
 
 
 def _advise(path: str, start: int, length: int) -> None:

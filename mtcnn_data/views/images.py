@@ -2,53 +2,77 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
+from mtcnn_data.store.crop_reader import CropReader
+from mtcnn_data.store.face_reader import read_faces
 from mtcnn_data.store.manifest import numbers
 from mtcnn_data.store.reader import Reader, Shards
 from mtcnn_data.store.records import TARGETS
+from mtcnn_data.store.selection import Condition, is_frame, open_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
-def read_images(rows: Any, root: storage.Location = ".") -> np.ndarray:
-    """The uint8 (N, S, S, 3) pictures of a DataFrame of manifest rows, or of one row, in that order."""
-    frame = rows.to_frame().T if getattr(rows, "ndim", 2) == 1 else rows
+def read_images(rows: "pd.DataFrame | pd.Series", root: storage.Location = ".") -> np.ndarray:
+    """The pictures of some manifest rows, in their order.
+
+    Args:
+        rows: A DataFrame of manifest rows, or one row of it.
+        root: The folder that holds `manifests` and `shards`.
+
+    Returns:
+        uint8 (N, S, S, 3), RGB.
+
+    Raises:
+        UserError: If the rows were read before their dataset was rebuilt.
+    """
+    frame = rows.to_frame().T if hasattr(rows, "to_frame") else rows
+    if not is_frame(frame):
+        raise UserError(f"read_images needs a pandas DataFrame of manifest rows, not a {type(rows).__name__}.")
     if not len(frame):
         return np.empty((0, 0, 0, 3), np.uint8)
-    shards = Shards.open(frame, None, root)
-    return rows_at(shards, shards.positions(frame), ())[1]
+    shards, checked = open_rows(frame, None, root)
+    assert checked is not None
+    return rows_at(shards, checked.positions, ())[1]
 
 
-def rows_at(shards: Shards, positions: np.ndarray, columns: Sequence[str] | None = None) -> tuple[Any, np.ndarray]:
-    """The manifest rows (all columns, by default) and the pictures at some positions."""
-    columns = columns if columns is None or shards.crops else [*columns, "offset", "length"]
-    table = shards.rows(positions, columns) if columns is None or columns else pa.table({})
-    with Reader(shards) as reader:
-        if not shards.crops:
-            return table, reader.faces(positions, numbers(table["offset"]), numbers(table["length"]))
+def rows_at(shards: Shards, positions: np.ndarray, columns: Sequence[str] | None = None) -> tuple[pa.Table, np.ndarray]:
+    """The manifest rows at N positions (all columns, by default), and their uint8 (N, S, S, 3) pictures."""
+    if shards.crops:
+        table = shards.rows(positions, columns) if columns is None or columns else pa.table({})
         count = len(positions)
         pixels = np.empty((count, shards.size, shards.size, 3), np.uint8)
-        reader.crops(
-            positions, pixels.reshape(count, -1), np.empty((count, TARGETS.itemsize), np.uint8), np.arange(count)
-        )
+        with Reader(shards) as reader:
+            CropReader(reader).read(positions, pixels, np.empty(count, TARGETS), np.arange(count))
         return table, pixels
+    table = shards.rows(positions, None if columns is None else [*columns, "offset", "length"])
+    with Reader(shards) as reader:
+        return table, read_faces(reader, positions, numbers(table["offset"]), numbers(table["length"]))
 
 
-def filters(texts: Sequence[str], schema: pa.Schema) -> list[tuple[str, str, Any]]:
+def filters(texts: Sequence[str], schema: pa.Schema) -> list[Condition]:
     """pyarrow filters from texts such as `kind=positive` and `iou>0.7`."""
-    parsed = []
-    for text in texts:
-        found = re.fullmatch(r"\s*(\w+)\s*(==|!=|<=|>=|=|<|>)\s*(.*?)\s*", text)
-        if not found or found[1].lower() not in schema.names:
-            raise UserError(f"Write the filter {text!r} like kind=positive. The columns: {', '.join(schema.names)}.")
-        name, value = found[1].lower(), found[3].strip("'\"")
-        try:
-            kind = schema.field(name).type
-            parsed.append((name, found[2], pa.scalar(value).cast(kind).as_py()))
-        except pa.ArrowInvalid:
-            raise UserError(f"In the filter {text!r}, {name} needs a value of type {kind}.") from None
-    return parsed
+    return [_condition(text, schema) for text in texts]
+
+
+def _condition(text: str, schema: pa.Schema) -> Condition:
+    # A user's column may have any character in its name, so the names are tried in turn, the longest first.
+    # Letter case counts only where two names differ by nothing else.
+    names = sorted(schema.names, key=len, reverse=True)
+    for flags in (re.NOFLAG, re.IGNORECASE):
+        for name in names:
+            if found := re.fullmatch(rf"\s*{re.escape(name)}\s*(==|!=|<=|>=|=|<|>)\s*(.*?)\s*", text, flags):
+                operator, value = found.groups()
+                kind = schema.field(name).type
+                try:
+                    return name, operator, pa.scalar(value.strip("'\"")).cast(kind).as_py()
+                except pa.ArrowException:
+                    raise UserError(f"In the filter {text!r}, {name} needs a value of type {kind}.") from None
+    raise UserError(f"Write the filter {text!r} like kind=positive. The columns: {', '.join(schema.names)}.")
