@@ -1,4 +1,7 @@
-"""How boxes overlap: IoU against labels, and non-maximum suppression."""
+"""How boxes overlap: IoU against labels, and non-maximum suppression.
+
+Boxes and windows are rows that begin with x1, y1, x2, y2. Any further columns are ignored.
+"""
 
 import numpy as np
 from numba import njit
@@ -39,7 +42,7 @@ def closest(windows: np.ndarray, index: int, boxes: np.ndarray) -> tuple[int, fl
 
 @compiled
 def match(windows: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`closest` for every window."""
+    """For each of N windows, the (N,) index of the box that it overlaps most, or -1, and the (N,) IoU with it."""
     best, highest = np.empty(len(windows), np.int64), np.empty(len(windows))
     for index in range(len(windows)):
         best[index], highest[index] = closest(windows, index, boxes)
@@ -48,7 +51,10 @@ def match(windows: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 @compiled
 def _nms(boxes: np.ndarray, order: np.ndarray, limit: float, of_smaller: bool) -> np.ndarray:
-    """`boxes` run left to right, so each is held only against those that could reach it."""
+    """Each box's winner. `boxes` are sorted by x1, so that each is compared only with those near enough to overlap.
+
+    `order` lists them from the best to the worst.
+    """
     widest = 0.0
     for box in boxes:
         widest = max(widest, box[2] - box[0])
@@ -56,7 +62,9 @@ def _nms(boxes: np.ndarray, order: np.ndarray, limit: float, of_smaller: bool) -
     for index in order:
         if winner[index] >= 0:
             continue
-        winner[index], left, right = index, boxes[index, 0], boxes[index, 2]
+        winner[index] = index
+        left, right = boxes[index, 0], boxes[index, 2]
+        # A box that starts further to the left than this ends before `left`, or is too wide for the IoU to pass.
         reach = widest if of_smaller else min(widest, (right - left) * (1 - limit) / limit)
         other = index
         while other > 0 and boxes[other - 1, 0] >= left - reach:
@@ -69,9 +77,22 @@ def _nms(boxes: np.ndarray, order: np.ndarray, limit: float, of_smaller: bool) -
 
 
 def nms(boxes: np.ndarray, scores: np.ndarray, limit: float, of_smaller: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """The boxes that survive, best first, and for every box the survivor that covers it."""
-    across, ranked = np.argsort(boxes[:, 0], kind="stable"), np.argsort(-scores, kind="stable")
-    place = np.empty_like(across)
-    place[across] = np.arange(len(across))
-    winner = across[_nms(np.ascontiguousarray(boxes[across, :4]), place[ranked], limit, of_smaller)][place]
-    return ranked[winner[ranked] == ranked], winner
+    """Greedy non-maximum suppression. Of boxes with equal scores, the earlier wins.
+
+    Args:
+        boxes: (N, 4) or wider.
+        scores: (N,).
+        limit: A box is suppressed by a better one that overlaps it by more than this.
+        of_smaller: Measure overlap against the smaller box's area, and not against the union.
+
+    Returns:
+        The indices of the boxes that are kept, best first; and for each of the N boxes its winner, which is the kept
+        box that suppressed it, or itself.
+    """
+    by_left = np.argsort(boxes[:, 0], kind="stable")
+    by_score = np.argsort(-scores, kind="stable")
+    place = np.empty_like(by_left)  # of each box in `by_left`
+    place[by_left] = np.arange(len(by_left))
+    sorted_winners = _nms(np.ascontiguousarray(boxes[by_left, :4]), place[by_score], limit, of_smaller)
+    winners = by_left[sorted_winners][place]
+    return by_score[winners[by_score] == by_score], winners
