@@ -24,8 +24,8 @@ def limit_workers(options: Options, device: str | None) -> Options:
 def worker_device(device: str | None) -> str | None:
     """The device for this process. Where `device` stands for several GPUs, a pool's workers take them in turn."""
     gpus = _gpus(device)
-    number = re.search(r"\d+$", multiprocessing.current_process().name)  # such as LokyProcess-3
-    return gpus[int(number[0]) % len(gpus)] if gpus and number else device
+    number = re.search(r"\d+$", multiprocessing.current_process().name)  # from 1, as in LokyProcess-1
+    return gpus[(int(number[0]) - 1) % len(gpus)] if gpus and number else device
 
 
 def _gpus(device: str | None) -> list[str]:

@@ -1,112 +1,173 @@
-"""P-Net over whole pyramids, packed into one tall sheet and run in tiles of few shapes.
+"""The first stage: P-Net slides over each photo at falling scales, in bounded memory."""
 
-Few shapes mean that the convolutions are planned once, and tiles bound the memory for any photo.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
+import torch
 
-from mtcnn_data.images.picture import LazyImage
-from mtcnn_models.detection.on_device import OnDevice
-from mtcnn_models.detection.runner import share
+from mtcnn_data.core.errors import BadPhoto
+from mtcnn_models.detection.on_device import AnyImage, Pixels
+from mtcnn_models.detection.sheet import CELL, OVERLAP, ROW_STEP, STRIDE, WIDTH, Sheet, cells_along
+from mtcnn_models.detection.threads import even_batch_size, map_batches
 
-Placed = LazyImage | OnDevice
-CELL, STRIDE = 12, 2
-_OVERLAP = CELL - STRIDE
-WIDTH = 256 + _OVERLAP
-_ROW_STEP = 16  # the last tile is shorter, by steps of this
-Accepted = tuple[np.ndarray, np.ndarray, np.ndarray]  # of a tile: rows and columns, scores, box offsets
-
-
-class Hits(NamedTuple):
-    """The windows that P-Net accepts, in the photo's pixels."""
-
-    windows: np.ndarray
-    scores: np.ndarray
-    offsets: np.ndarray
-    level: np.ndarray
-    cells: int  # how many it looked at
+MAX_PYRAMID_PIXELS = 256_000_000  # of one photo's levels together; more is refused
+MAX_CANDIDATES = 100_000  # in one photo; the lowest scores give way
+_SHEET_PIXELS = 10_000_000  # scanned at a time
+# A CPU is fastest on what fits its cache, a GPU on as much as possible.
+_CPU_TILE_ROWS = 192
+_GPU_TILE_ROWS = 8192
 
 
-class _Piece(NamedTuple):
+class Cells(NamedTuple):
+    """The cells of one tile that P-Net accepts."""
+
+    rows: np.ndarray  # (N,)
+    columns: np.ndarray  # (N,)
+    scores: np.ndarray  # (N,)
+    offsets: np.ndarray  # (N, 4): the regressed box, as `geometry.decode_boxes` takes it
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Windows of one photo that P-Net accepts."""
+
+    windows: np.ndarray  # (N, 4): x1, y1, x2, y2 in the photo's pixels
+    scores: np.ndarray  # (N,)
+    offsets: np.ndarray  # (N, 4)
+    levels: np.ndarray  # (N,): of the pyramid, from 0 for the finest
+    scanned: int  # how many windows P-Net looked at
+    accepted: int  # how many it accepted, before any were dropped
+
+    def take(self, rows: np.ndarray) -> "Candidates":
+        """Those at some indices."""
+        return replace(
+            self,
+            windows=self.windows[rows],
+            scores=self.scores[rows],
+            offsets=self.offsets[rows],
+            levels=self.levels[rows],
+        )
+
+
+class _Strip(NamedTuple):
+    """Columns of one pyramid level, as many as fit across a sheet."""
+
     photo: int
     level: int
     scale: float
-    left: int
-    pixels: np.ndarray | Tensor
+    left: int  # the first column
+    pixels: Pixels
 
 
-def scales(picture: Placed, min_face: float, factor: float) -> list[float]:
-    found, scale = [], CELL / min_face
+def scales(picture: AnyImage, min_face: float, factor: float) -> list[float]:
+    """The pyramid's falling scales. At the first, a face of `min_face` pixels fills P-Net's window.
+
+    Raises:
+        BadPhoto: The levels together would have more than `MAX_PYRAMID_PIXELS`.
+    """
+    found = []
+    scale = CELL / min_face
     while min(picture.width, picture.height) * scale >= CELL:
         found.append(scale)
         scale *= factor
+    pixels = picture.width * picture.height * sum(scale**2 for scale in found)
+    if pixels > MAX_PYRAMID_PIXELS:
+        raise BadPhoto(
+            f"{picture.width}x{picture.height} pixels are too many for faces of {min_face:g} px and a factor of "
+            f"{factor:g}: the pyramid has {pixels / 1e6:,.0f} megapixels, and the limit is "
+            f"{MAX_PYRAMID_PIXELS // 10**6}. Look for larger faces, lower the factor, or shrink the photo"
+        )
     return found
 
 
-def _pieces(photo: int, picture: Placed, levels: list[float]) -> list[_Piece]:
-    scaled: Iterator[Any] = picture.scaled(levels)
-    return [
-        _Piece(photo, level, scale, left, pixels[:, left : left + WIDTH])
-        for level, (scale, pixels) in enumerate(zip(levels, scaled, strict=True))
-        for left in range(0, pixels.shape[1] - CELL + 1, WIDTH - _OVERLAP)
-    ]
-
-
-def _place(pieces: Sequence[_Piece]) -> tuple[np.ndarray, int]:
-    """Each piece's corner on the sheet, and the sheet's height. Gaps beside a piece take smaller ones."""
-    corners, gaps, bottom = np.empty((len(pieces), 2), np.int64), list[tuple[int, int, int, int]](), 0
-    sizes = [[side + side % STRIDE for side in piece.pixels.shape[1::-1]] for piece in pieces]
-    for index in sorted(range(len(pieces)), key=lambda index: sizes[index], reverse=True):
-        width, height = sizes[index]
-        gap = next((gap for gap in gaps if gap[2] >= width and gap[3] >= height), None)
-        if gap:
-            gaps.remove(gap)
-        else:
-            gap, bottom = (0, bottom, WIDTH, height), bottom + height
-        x, y, room, depth = gap
-        corners[index] = x, y
-        spare = (x + width, y, room - width, height), (x, y + height, room, depth - height)
-        gaps += [gap for gap in spare if min(gap[2:]) >= CELL]
-    return corners, bottom
-
-
 def scan(
-    pictures: Sequence[Placed],
-    levels: Sequence[list[float]],
-    run: Callable[[list[Any]], list[Accepted]],
-    tile_rows: int,
-) -> list[Hits]:
-    pieces = [piece for at, picture in enumerate(pictures) for piece in _pieces(at, picture, levels[at])]
-    corners, height = _place(pieces)
-    height = _ROW_STEP * -(-max(height - _OVERLAP, 0) // _ROW_STEP)
-    shape, sample = (height + _OVERLAP, WIDTH, 3), pieces[0].pixels if pieces else None
-    sheet: Any = sample.new_zeros(shape) if isinstance(sample, Tensor) else np.zeros(shape, np.uint8)
-    owners = np.full((len(sheet) // STRIDE, WIDTH // STRIDE), -1, np.int32)
-    cells = np.zeros(len(pictures), np.int64)
-    for index, (piece, (x, y)) in enumerate(zip(pieces, corners.tolist(), strict=True)):
-        rows, columns = piece.pixels.shape[:2]
-        sheet[y : y + rows, x : x + columns] = piece.pixels
-        owned = owners[y // STRIDE : (y + rows - _OVERLAP) // STRIDE, x // STRIDE : (x + columns - _OVERLAP) // STRIDE]
-        owned[:] = index
-        cells[piece.photo] += owned.size
-    found = [(np.empty((0, 2), np.int64), np.empty(0, np.float32), np.empty((0, 4), np.float32))]
-    tile_rows = share(height, tile_rows, _ROW_STEP)
-    tops = range(0, height, tile_rows)
-    for top, (places, scores, offsets) in zip(
-        tops, run([sheet[top : top + tile_rows + _OVERLAP] for top in tops]), strict=True
-    ):
-        found.append((places + np.array([top // STRIDE, 0]), scores, offsets))
-    places, scores, offsets = map(np.concatenate, zip(*found, strict=True))
-    owner = owners[places[:, 0], places[:, 1]]
-    places, scores, offsets, owner = (column[owner >= 0] for column in (places, scores, offsets, owner))
-    photo, level, scale, left = np.array([piece[:4] for piece in pieces]).reshape(-1, 4)[owner].T
-    corner = STRIDE * places[:, ::-1] - corners[owner] + left[:, None] * [1, 0]
-    windows = np.column_stack([corner, corner + CELL]) / scale[:, None]
-    # In reading order, so that ties fall the same way however the sheet was packed.
-    order = np.lexsort((corner[:, 0], corner[:, 1], level, photo))
-    parts = np.split(order, photo[order].searchsorted(np.arange(1, len(pictures))))
-    return [Hits(windows[p], scores[p], offsets[p], level[p], int(n)) for p, n in zip(parts, cells, strict=True)]
+    pictures: Sequence[AnyImage],
+    pyramids: Sequence[Sequence[float]],
+    accept: Callable[[Pixels], Cells],
+    device: torch.device,
+) -> list[Candidates]:
+    """Each picture's best `MAX_CANDIDATES` windows, by level, row and column.
+
+    Args:
+        pictures: Their levels share sheets.
+        pyramids: The scales of each picture.
+        accept: Runs P-Net on an (H, W, 3) tile.
+        device: Where P-Net runs.
+    """
+    none = Candidates(np.empty((0, 4)), np.empty(0, np.float32), np.empty((0, 4), np.float32), np.empty(0, int), 0, 0)
+    found = [none] * len(pictures)
+    for strips in _sheetfuls(_strips(pictures, pyramids)):
+        for photo, more in _scan_sheet(strips, accept, device):
+            found[photo] = _best_of(found[photo], more)
+    return found
+
+
+def _strips(pictures: Sequence[AnyImage], pyramids: Sequence[Sequence[float]]) -> Iterator[_Strip]:
+    for photo, (picture, pyramid) in enumerate(zip(pictures, pyramids, strict=True)):
+        levels: Iterator[Pixels] = picture.scaled(pyramid)
+        for level, (scale, pixels) in enumerate(zip(pyramid, levels, strict=True)):
+            for left in range(0, pixels.shape[1] - CELL + 1, WIDTH - OVERLAP):
+                yield _Strip(photo, level, scale, left, pixels[:, left : left + WIDTH])
+
+
+def _sheetfuls(strips: Iterable[_Strip]) -> Iterator[list[_Strip]]:
+    held: list[_Strip] = []
+    pixels = 0
+    for strip in strips:
+        held.append(strip)
+        pixels += strip.pixels.shape[0] * strip.pixels.shape[1]
+        if pixels >= _SHEET_PIXELS:
+            yield held
+            held, pixels = [], 0
+    if held:
+        yield held
+
+
+def _scan_sheet(
+    strips: Sequence[_Strip], accept: Callable[[Pixels], Cells], device: torch.device
+) -> Iterator[tuple[int, Candidates]]:
+    """The candidates of each photo that has strips on this sheet."""
+    sheet = Sheet([strip.pixels for strip in strips])
+    rows = even_batch_size(sheet.height, _CPU_TILE_ROWS if device.type == "cpu" else _GPU_TILE_ROWS, ROW_STEP)
+
+    def scan_tile(top: int) -> tuple[np.ndarray, ...]:
+        pixels, owners = sheet.tile(top, rows)
+        cells = accept(pixels)
+        corners = np.column_stack([STRIDE * cells.columns, STRIDE * cells.rows + top])
+        return owners[cells.rows, cells.columns], corners, cells.scores, cells.offsets
+
+    tiles = map_batches(scan_tile, range(0, sheet.height, rows), device)
+    owners, corners, scores, offsets = map(np.concatenate, zip(*tiles, strict=True))
+
+    photos = np.array([strip.photo for strip in strips])
+    levels = np.array([strip.level for strip in strips])
+    strip_scales = np.array([strip.scale for strip in strips])
+    sheet_to_level = np.array([(strip.left, 0) for strip in strips]) - sheet.corners
+    scanned = np.array([cells_along(strip.pixels.shape[0]) * cells_along(strip.pixels.shape[1]) for strip in strips])
+    owners_photos = np.where(owners >= 0, photos[owners], -1)
+    for photo in np.unique(photos).tolist():
+        mine = np.flatnonzero(owners_photos == photo)
+        owner = owners[mine]
+        corner = corners[mine] + sheet_to_level[owner]
+        windows = np.column_stack([corner, corner + CELL]) / strip_scales[owner, None]
+        total = int(scanned[photos == photo].sum())
+        yield photo, Candidates(windows, scores[mine], offsets[mine], levels[owner], total, len(mine))
+
+
+def _best_of(a: Candidates, b: Candidates) -> Candidates:
+    """The best of both in reading order, so that ties fall the same way however the sheets were packed."""
+    both = Candidates(
+        np.concatenate([a.windows, b.windows]),
+        np.concatenate([a.scores, b.scores]),
+        np.concatenate([a.offsets, b.offsets]),
+        np.concatenate([a.levels, b.levels]),
+        a.scanned + b.scanned,
+        a.accepted + b.accepted,
+    )
+    order = np.lexsort((both.windows[:, 0], both.windows[:, 1], both.levels))
+    if len(order) > MAX_CANDIDATES:
+        best = np.argsort(-both.scores[order], kind="stable")[:MAX_CANDIDATES]
+        order = order[np.sort(best)]
+    return both.take(order)

@@ -14,20 +14,24 @@ Factor = Annotated[float, Meta(ge=0.1, le=0.95)]
 
 @dataclass(frozen=True)
 class DetectSettings:
-    min_face: MinFace = 20.0
-    factor: Factor = 0.709
-    thresholds: tuple[Share, Share, Share] | None = None  # the weights' own
+    """The arguments of `Detector`, with their limits."""
+
+    min_face: MinFace = 20.0  # pixels
+    factor: Factor = 0.709  # the scale from one pyramid level to the next
+    thresholds: tuple[Share, Share, Share] | None = None  # of P-Net, R-Net and O-Net; None for the weights' own
 
 
 @dataclass(frozen=True)
 class MineSettings(CropSettings):
+    """The keys of a recipe's `[mine]` table: those of `[build]`, some with other defaults, and five more."""
+
     name: Name = "mined"
     positives: Count = 3
     negatives: Count = 1
     background: Count = 40
     crowd: Positive = 40
-    smallest: MinFace = DetectSettings.min_face
+    smallest: MinFace = DetectSettings.min_face  # the smallest face that P-Net looks for, in pixels
     factor: Factor = DetectSettings.factor
-    thresholds: tuple[Share, Share] = (0.4, 0.2)
-    suspect: Share = 0.8
-    jitter: Annotated[float, Meta(ge=0, le=0.5)] = 0.08
+    thresholds: tuple[Share, Share] = (0.4, 0.2)  # of P-Net and R-Net
+    suspect: Share = 0.8  # a proposal with this share of the labelled faces' best score may be an unlabelled face
+    jitter: Annotated[float, Meta(ge=0, le=0.5)] = 0.08  # how far copies of a proposal move, as a share of its side

@@ -1,106 +1,127 @@
 import json
+import sys
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from PIL import Image
-from support import POINTS, ROOT, cli, iou, labels, photo, rows_of, texture, tree, write
+from support import cli, iou, photo, run
 
-from mtcnn_data import UserError, build
-from mtcnn_data.core import geometry
-from mtcnn_data.demo.drawing import draw
-from mtcnn_data.images.picture import LazyImage
+from mtcnn_data import UserError
 from mtcnn_models import Detector
-from mtcnn_models.detection import pyramid
-from mtcnn_models.detection.on_device import OnDevice
 
 
-@pytest.fixture(scope="module")
-def trained():
-    """Nets trained on the demo's drawn faces."""
-    return ROOT / "tests/fixtures/v1/models"
+def test_a_face_is_found_where_it_was_drawn(detector, stranger):
+    drawn = stranger(1)
+    (face,) = faces = detector(drawn.pixels)
+    assert iou(face.box, drawn.box) > 0.7 and 0.6 < face.score <= 1
+    assert ((face.landmarks > face.box[:2]) & (face.landmarks < face.box[2:])).all()
+    assert faces.boxes.dtype == faces.scores.dtype == faces.landmarks.dtype == np.float32
 
 
-@pytest.fixture(scope="module")
-def detector(trained):
-    return Detector(trained)
+@pytest.mark.parametrize("side", [1, 90])
+def test_a_blank_photo_gives_empty_arrays(detector, side):
+    faces = detector(np.zeros((side, side, 3), np.uint8))
+    assert not faces and (faces.boxes.shape, faces.scores.shape, faces.landmarks.shape) == ((0, 4), (0,), (0, 5, 2))
 
 
-def stranger(seed, width=240, height=200, face=70):
-    return draw(10**7 + seed, np.random.default_rng(seed), width, height, face)
-
-
-def test_every_form_of_a_photo_gives_the_same_faces(detector, tmp_path):
-    pixels, (exif := Image.Exif())[0x0112] = stranger(1).pixels, 6
+def test_every_form_of_a_photo_gives_the_same_faces(detector, stranger, tmp_path):
+    pixels, exif = stranger(1).pixels, Image.Exif()
+    exif[0x0112] = 6
     turned = photo(tmp_path / "turned.jpg", Image.fromarray(np.rot90(pixels)), exif=exif, quality=98)
     path, wanted = photo(tmp_path / "a.png", Image.fromarray(pixels)), detector(pixels)
-    assert all(np.array_equal(detector(form).boxes, wanted.boxes) for form in (path, str(path), Image.open(path)))
+    for form in (path, str(path), path.read_bytes(), Image.open(path)):
+        assert np.array_equal(detector(form).boxes, wanted.boxes)
     assert all(iou(detector(form).boxes[0], wanted.boxes[0]) > 0.8 for form in (turned, Image.open(turned)))
+
+
+def test_wrong_input_is_refused(detector, stranger):
+    pixels = stranger(1).pixels
     with pytest.raises(UserError, match="uint8"):
         detector(pixels / 255)
+    with pytest.raises(UserError, match="several photos"):
+        detector.stream(pixels)
     with pytest.raises(UserError, match="min_face"):
         Detector(min_face=0)
+    with pytest.raises(UserError, match="device"):
+        Detector(device="abacus")
 
 
-def test_a_list_gives_what_each_photo_gives_alone(detector):
-    photos = [
-        stranger(2).pixels,
-        np.zeros((90, 70, 3), np.uint8),
-        np.zeros((1, 1, 3), np.uint8),
-        stranger(3, 700, 333).pixels,
-    ]
-    together, threads = detector(photos), torch.get_num_threads()
-    assert len(together[1]) == len(together[2]) == 0
-    torch.set_num_threads(3)
-    try:
-        assert all(np.allclose(a.boxes, detector(p).boxes, atol=0.01) for a, p in zip(together, photos, strict=True))
-        assert torch.get_num_threads() == 3
-    finally:
-        torch.set_num_threads(threads)
+def test_a_list_gives_what_each_photo_gives_alone(detector, stranger, three_threads):
+    photos = [stranger(2).pixels, np.zeros((1, 1, 3), np.uint8), stranger(3, 700, 333).pixels]
+    for together, alone in zip(detector(photos), map(detector, photos), strict=True):
+        assert len(together) == len(alone) and np.allclose(together.boxes, alone.boxes, atol=0.01)
+    assert [len(faces) for faces in detector(np.stack([photos[0], 0 * photos[0]]))] == [1, 0]
+    assert detector([]) == []
 
 
-def test_the_packed_pyramid_equals_one_pass_for_each_level(detector):
-    picture, stages = LazyImage(np.asarray(texture(701, 433))), Detector(thresholds=(0, 1, 1)).stages
-    (hits,), scales = stages.scan([picture], [15], 0.6), pyramid.scales(picture, 15, 0.6)
-    for level, pixels in enumerate(picture.scaled(scales)):
-        even = pixels[: len(pixels) // 2 * 2, : pixels.shape[1] // 2 * 2, :3]
-        wanted = stages.nets[0].maps(torch.from_numpy(even).permute(2, 0, 1)[None]).log_odds[0].detach()
-        wanted = (wanted + stages.scoring[0].bias).sigmoid()
-        assert np.allclose(hits.scores[hits.level == level], wanted.ravel(), atol=1e-4)
-        assert np.allclose(hits.windows[hits.level == level][-1, 2:] * scales[level], even.shape[1::-1])
+@pytest.mark.parametrize("as_pil", [False, True])
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "RGBX", "L"])
+def test_a_generator_may_refill_one_buffer(detector, stranger, mode, as_pil):
+    frames = [Image.fromarray(stranger(seed).pixels).convert(mode) for seed in range(3)] + [Image.new(mode, (240, 200))]
+
+    def refilled():
+        image, array = frames[0].copy(), np.array(frames[0])
+        for frame in frames:
+            image.paste(frame)
+            array[:] = frame
+            yield image if as_pil else array
+
+    found = list(detector.stream(refilled()))
+    assert any(found) and not found[-1]
+    assert all(np.array_equal(a.boxes, b.boxes) for a, b in zip(found, detector(frames), strict=True))
 
 
-@pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
-def test_the_gpus_way_of_scaling_and_cutting_agrees(trained, detector, monkeypatch, device):
-    pixels, other = stranger(4, 333, 251, 90).pixels, Detector(trained, device=device)
-    here, there = LazyImage(pixels), OnDevice(LazyImage(pixels), torch.device(device))
-    windows = geometry.squares(np.array([[-9.0, -9, 11, 11], [50, 60, 110, 120], [100, 30, 340, 270]]))
-    pairs = [
-        (here.cut(windows, 24), there.cut(windows, 24)),
-        *zip(here.scaled([1.2, 0.3]), there.scaled([1.2, 0.3]), strict=True),
-    ]
-    assert all(np.abs(a[: len(b)] - b.cpu().numpy().astype(int)).mean() < 0.5 for a, b in pairs)
-    monkeypatch.setattr(other.stages, "place", lambda pictures: [there])
-    assert iou(other(pixels).boxes[0], detector(pixels).boxes[0]) > 0.9
+def test_a_net_that_learnt_no_landmarks_gives_none(detector, without_landmarks, stranger):
+    other, pixels = Detector(without_landmarks, device="cpu"), stranger(1).pixels
+    faces = other(pixels)
+    assert detector.has_landmarks and not other.has_landmarks
+    assert faces.landmarks.shape == (1, 5, 2) and np.isnan(faces.landmarks).all()
+    assert np.array_equal(faces.boxes, detector(pixels).boxes)
 
 
-def test_detect_writes_tables_that_build_reads(trained, tmp_path):
-    for seed, name in enumerate(["=a.jpg", "in/b.jpg", "in/more/b.jpg"]):
-        photo(tmp_path / name, Image.fromarray(stranger(seed).pixels))
-    line = f"models detect =a.jpg in --weights {trained}"
-    printed = pd.DataFrame(map(json.loads, cli(f"{line} --draw drawn").stdout.splitlines()))
-    assert list(printed) == ["image", "x1", "y1", "x2", "y2", "score", *POINTS] and len(tree("drawn")) == 3
-    for table in ("out/t.parquet", "out/t.jsonl", "out/t.csv"):
-        cli(f"{line} --out {table}")
-        assert np.allclose(sum(labels(tmp_path / table).values(), []), printed.iloc[:, 1:5], atol=1e-3)  # noqa: RUF017
-    assert "\n=" not in (tmp_path / "out/t.csv").read_text()
-    assert rows_of(build("out/t.csv", size=12))["kind"].nunique() == 4
-    assert "exists" in cli(f"{line} --out out/t.csv", status=1).stderr
-    assert "not empty" in cli(f"{line} --draw in", status=1).stderr
-    write(tmp_path / "in/a.jpg", "text")
-    result = cli(line, status=1)
-    assert "in/a.jpg cannot be read" in result.stderr and len(result.stdout.splitlines()) == len(printed)
+def test_the_callers_autocast_changes_nothing(detector, stranger):
+    pixels = stranger(1).pixels
+    with torch.autocast("cpu"):
+        inside = detector(pixels)
+    assert np.array_equal(inside.boxes, detector(pixels).boxes)
+
+
+HOST = """
+import ctypes, multiprocessing, random, sys, threading
+import cv2, numpy as np, torch
+
+torch.set_num_threads(2)
+cv2.setNumThreads(2)
+looked_up = []
+sys.addaudithook(lambda event, details: event == "ctypes.dlsym" and looked_up.append(details[1]))
+
+def state():
+    counts = [torch.get_num_threads(), cv2.getNumThreads()]
+    new = threading.Thread(target=lambda: counts.append(torch.get_num_threads()))
+    new.start()
+    new.join()
+    return counts, random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+
+before = state()
+from mtcnn_models import Detector
+weights, photo = sys.argv[1:]
+used = Detector(weights, device="cpu")
+wanted = used(photo).boxes.tolist()
+assert wanted and state() == before and "mallopt" not in looked_up
+
+def in_child(fresh):
+    return (Detector(weights, device="cpu") if fresh else used)(photo).boxes.tolist()
+
+if sys.platform == "linux":
+    torch.ones(1 << 20).sum()  # starts OpenMP's threads, which a forked child lacks
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.map_async(in_child, [False, True]).get(60) == [wanted, wanted]
+"""
+
+
+def test_detection_leaves_its_host_alone_and_survives_a_fork(trained, stranger, tmp_path):
+    run(sys.executable, "-c", HOST, trained, photo(tmp_path / "a.png", Image.fromarray(stranger(1, 700, 600).pixels)))
 
 
 def test_the_bundled_detector_on_real_photos(real, tmp_path):
@@ -111,4 +132,4 @@ def test_the_bundled_detector_on_real_photos(real, tmp_path):
     assert points["faces"] == 100 and points["found"] >= 0.99
     assert points["error"] == pytest.approx(0.0504, abs=0.001)  # of these 100; the whole test list gives 0.0492
     portraits = [Image.open(path) for path in sorted((real / "facepoint/lfw_5590").iterdir())[:10]]
-    assert all(len(faces.boxes) for faces in Detector()([p.convert("L").resize((1000, 1000)) for p in portraits]))
+    assert all(Detector()([portrait.convert("L").resize((1000, 1000)) for portrait in portraits]))

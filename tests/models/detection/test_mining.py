@@ -4,29 +4,43 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from support import ROOT, WINDOW, cli, iou, own_dataset, photo, rows_of, tree
+from support import WINDOW, cli, iou, own_dataset, photo, rows_of, tree, write
 from truth import annotations, check_labels
 
 from mtcnn_data import UserError
-from mtcnn_data.demo.drawing import draw
 from mtcnn_models import PNet, mine
 
 
-@pytest.fixture(scope="module")
-def trained():
-    """Nets trained on the demo's drawn faces."""
-    return ROOT / "tests/fixtures/v1/models"
-
-
-def stranger(seed, width=240, height=200, face=70):
-    return draw(10**7 + seed, np.random.default_rng(seed), width, height, face)
-
-
 def test_mined_labels_follow_from_the_annotations(demo, trained):
-    for size in (24, 48):
-        rows = pd.read_parquet(trained.parent / f"manifests/mined-{size}")
+    built = mine(demo, size=[12, 24, 48], weights=trained, limit=30, background=10, workers=1)
+    tables = [pd.read_parquet(one.manifest) for one in built]
+    for rows in tables:
         check_labels(rows, annotations(demo), landmark_iou=0.4)
-        assert rows["kind"].nunique() == 4 and rows.groupby("image").size().max() <= 3 + 2 + 1 + 4 + 10
+    per_photo = pd.concat(rows.groupby(["label", "image"]).size() for rows in tables)
+    assert per_photo.groupby("label").max().tolist() == [1 + 10, 3, 2, 4]
+
+
+def test_each_size_uses_its_own_nets_table(demo, trained, tmp_path):
+    text = """
+        [mine]
+        size = [48, 12, 24]
+        limit = 5
+        positives = 1
+        [mine.rnet]
+        positives = 2
+        [mine.onet]
+        parts = 0
+    """
+    recipe = write(tmp_path / "recipe.toml", text)
+
+    def counts(**flags):
+        built = mine(demo / "celeba", weights=trained, recipe=recipe, dry_run=True, **flags)
+        return [tuple(one.description.recipe[key] for key in ("size", "positives", "parts")) for one in built]
+
+    assert counts() == [(48, 1, 0), (12, 1, 2), (24, 2, 2)]
+    assert counts(size=[24, 48], parts=1) == [(24, 2, 1), (48, 1, 1)]
+    with pytest.raises(UserError, match="which net"):
+        counts(size=32)
 
 
 def test_mining_is_repeatable_and_knows_its_weights(demo, trained):
@@ -37,14 +51,15 @@ def test_mining_is_repeatable_and_knows_its_weights(demo, trained):
         mine(demo / "celeba", size=24, out="b", background=100)
 
 
-def test_an_unlabelled_face_does_not_become_a_hard_negative(trained, tmp_path):
+def test_an_unlabelled_face_does_not_become_a_hard_negative(trained, stranger, tmp_path):
     pairs = [(stranger(seed), stranger(seed + 50)) for seed in range(15)]
     for at, (left, right) in enumerate(pairs):
         photo(tmp_path / f"set/{at}.png", Image.fromarray(np.hstack([left.pixels, right.pixels])))
     folder = own_dataset(tmp_path / "set", [[f"{at}.png", *left.box] for at, (left, _) in enumerate(pairs)])
 
     def on_the_other(role):
-        rows = rows_of(mine(folder, size=24, weights=trained, name=role, roles={"labels": role})).query("label == 0")
+        built = mine(folder, size=24, weights=trained, name=role, workers=1, roles={"labels": role})
+        rows = rows_of(built).query("label == 0")
         hidden = [pairs[int(name[:-4])][1].box + np.array([240, 0, 240, 0]) for name in rows["image"]]
         assert len(rows) > 15
         return sum(iou(window, box) > 0.4 for window, box in zip(rows[WINDOW].to_numpy(), hidden, strict=True))

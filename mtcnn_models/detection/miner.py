@@ -1,0 +1,184 @@
+"""Chooses a photo's training windows from those that the earlier nets propose."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mtcnn_data.building.crops import Scene
+from mtcnn_data.core import geometry
+from mtcnn_data.core.errors import BadPhoto, UserError
+from mtcnn_data.core.geometry import ANGLE, FACE, FLIPPED, IOU, KIND, KINDS, LANDMARK, NEGATIVE, PART, POSITIVE
+from mtcnn_data.images.picture import LazyImage
+from mtcnn_data.sources.columns import LANDMARKS
+from mtcnn_data.windows.overlap import match
+from mtcnn_data.windows.sample import MARGIN
+from mtcnn_models.detection.pyramid import Candidates
+from mtcnn_models.detection.settings import MineSettings
+from mtcnn_models.detection.stages import RNET, Stages, candidate_windows, nms_candidates, regress_boxes
+from mtcnn_models.mtcnn.net import Net, ONet, PNet, RNet
+from mtcnn_models.mtcnn.settings import Scoring
+
+_JITTERED_COPIES = 4  # of each proposal on a face, for faces that have too few
+_NEAR_SUSPECT_IOU = 0.1
+_PROBED_FACES_ACROSS = 40  # to be quick, the probe looks for no face smaller than this part of the long side
+
+
+class Proposals(NamedTuple):
+    """The windows that reach one net."""
+
+    windows: np.ndarray  # (N, 9), as `geometry` lays them out
+    scores: np.ndarray  # (N,), by the net before it
+
+
+class Miner:
+    """A proposer for the crop build. It carries its nets, so a cluster's workers need no weight files.
+
+    Args:
+        nets: P-Net, and R-Net too if crops are mined for O-Net.
+        settings: Those of the sizes that are mined.
+        device: A torch device's name, or None for a GPU where there is one.
+    """
+
+    def __init__(self, nets: Sequence[Net], settings: MineSettings, device: str | None) -> None:
+        self.settings = settings
+        self.stages = Stages(nets, [Scoring(threshold, small=0) for threshold in settings.thresholds], device)
+
+    def __call__(self, scene: Scene, sizes: Sequence[int]) -> list[np.ndarray]:
+        """Labelled windows for each size, at most as many as the scene's quotas."""
+        _, proposals = self.propose(scene.picture, self._min_face(scene), sizes)
+        return [self._choose(scene, proposals[size], np.random.default_rng([scene.seed, size])) for size in sizes]
+
+    def propose(
+        self, picture: LazyImage, min_face: float, sizes: Sequence[int]
+    ) -> tuple[Candidates, dict[int, Proposals]]:
+        """P-Net's candidates after suppression, and by each net's size the windows that reach it."""
+        pictures = self.stages.to_device([picture.decode_whole()])
+        candidates = nms_candidates(self.stages.scan(pictures, [min_face], self.settings.factor)[0])
+        # The manifest stores float32, and labels must follow from what it stores.
+        windows = candidate_windows(candidates).astype(np.float32).astype(np.float64)
+        proposals = {PNet.size: Proposals(windows, candidates.scores)}
+        faces = regress_boxes(candidates)
+        proposals[RNet.size] = Proposals(geometry.squares(faces.boxes), faces.scores)
+        if ONet.size in sizes:
+            (faces,) = self.stages.refine(RNET, pictures, [faces])
+            proposals[ONet.size] = Proposals(geometry.squares(faces.boxes), faces.scores)
+        return candidates, proposals
+
+    def probe(self, openers: Iterable[Callable[[], LazyImage]]) -> None:
+        """Tries the nets on a few photos, each given as a call that opens it.
+
+        Raises:
+            UserError: A net says yes to nearly every window, or no to all.
+        """
+        scanned = accepted = 0
+        reached = dict.fromkeys(self.settings.size, 0)
+        for open_picture in openers:
+            try:
+                picture = open_picture()
+                min_face = max(self.settings.smallest, max(picture.width, picture.height) / _PROBED_FACES_ACROSS)
+                candidates, proposals = self.propose(picture, min_face, self.settings.size)
+            except BadPhoto:
+                continue  # the build names it
+            scanned += candidates.scanned
+            accepted += candidates.accepted
+            for size in reached:
+                reached[size] += len(proposals[size].scores)
+        cure = "Train it longer, on crops that include negatives and positives, or change [mine] thresholds."
+        if accepted > 0.9 * scanned:
+            raise UserError(f"P-Net says yes to {accepted / scanned:.0%} of all windows, so it cannot mine. {cure}")
+        if scanned and not all(reached.values()):
+            raise UserError(f"{'R-Net' if accepted else 'P-Net'} says no to every window, so it cannot mine. {cure}")
+
+    def _min_face(self, scene: Scene) -> float:
+        """Where only labelled faces matter, the fine levels of the pyramid are not worth their time."""
+        if scene.role != "landmarks":
+            return self.settings.smallest
+        return max(self.settings.smallest, 0.6 * geometry.sides(scene.faces[scene.quotas[:, 0]]).min())
+
+    def _choose(self, scene: Scene, proposals: Proposals, rng: np.random.Generator) -> np.ndarray:
+        """Negatives, positives, parts and landmark windows, in that order."""
+        windows = proposals.windows
+        windows[:, FACE], windows[:, IOU] = match(windows, scene.faces)
+        negatives = self._hard_negatives(scene, proposals, rng)
+        on_faces = self._on_faces(scene, windows[windows[:, IOU] >= self.settings.negative_iou], rng)
+        return np.concatenate([negatives, *on_faces])
+
+    def _hard_negatives(self, scene: Scene, proposals: Proposals, rng: np.random.Generator) -> np.ndarray:
+        windows, scores = proposals
+        clear = windows[:, IOU] < self.settings.negative_iou - MARGIN
+        if scene.role == "partial":
+            clear &= ~self._near_unlabelled_faces(scene, proposals)
+        # Taking the lowest of these keys draws without replacement, in proportion to the scores.
+        keys = rng.exponential(size=len(scores)) / (scores + 1e-6)
+        wanted = _quotas_by_face(scene)[:, NEGATIVE].sum()
+        negatives = windows[clear][keys[clear].argsort()[:wanted]]
+        negatives[:, FACE] = -1
+        return negatives
+
+    def _near_unlabelled_faces(self, scene: Scene, proposals: Proposals) -> np.ndarray:
+        """Which windows touch a suspect: one outside the labelled faces that scores almost as well as they do."""
+        windows, scores = proposals
+        labelled = scores[windows[:, IOU] >= self.settings.part_iou]
+        suspects = windows[scores >= self.settings.suspect * (labelled.max() if len(labelled) else 1)]
+        for face in scene.faces:
+            centres = geometry.centres(suspects)
+            suspects = suspects[((centres <= face[:2]) | (centres >= face[2:4])).any(axis=1)]
+        _, ious = match(windows, suspects)
+        return ious > _NEAR_SUSPECT_IOU
+
+    def _on_faces(self, scene: Scene, proposed: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+        """Positives, parts and landmark windows. A face gets jittered copies only once its proposals run out."""
+        settings, quotas = self.settings, _quotas_by_face(scene)
+        their_quotas = quotas[proposed[:, FACE].astype(np.int64)]
+        proposed = rng.permutation(proposed[their_quotas[:, [POSITIVE, PART, LANDMARK]].any(axis=1)])
+        windows = np.concatenate([proposed, self._jittered(proposed, rng)])
+        faces, ious = match(windows, scene.faces)
+        windows[:, FACE], windows[:, IOU] = faces, ious
+        windows[:, FLIPPED] = (rng.random(len(windows)) < 0.5) & settings.mirror
+        rotated = self._rotated(windows, rng)
+        landmarks = scene.faces[faces, LANDMARKS].reshape(-1, 5, 2)
+        shows_landmarks = geometry.inside(geometry.encode_points(landmarks, rotated))
+        on_face = ious > settings.part_iou + MARGIN
+        eligible = {
+            POSITIVE: windows[ious > settings.positive_iou + MARGIN],
+            PART: windows[on_face & (ious < settings.positive_iou - MARGIN)],
+            LANDMARK: rotated[on_face & shows_landmarks],
+        }
+        chosen = []
+        for kind, of_kind in eligible.items():
+            of_kind[:, KIND] = kind
+            chosen.append(_first_of_each_face(of_kind, quotas[:, kind]))
+        return chosen
+
+    def _jittered(self, windows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Copies of the windows, each moved and resized by up to `jitter` of its side."""
+        jitter = self.settings.jitter
+        copies = np.tile(windows, (_JITTERED_COPIES if jitter else 0, 1))
+        noise = jitter * rng.uniform(-1, 1, (len(copies), 3))
+        sides = geometry.sides(copies)[:, 0]
+        centres = geometry.centres(copies) + sides[:, None] * noise[:, :2]
+        return geometry.squares(geometry.windows_at(centres, sides * (1 + noise[:, 2])))
+
+    def _rotated(self, windows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The windows, half of them turned by up to `rotation` degrees."""
+        angles = (self.settings.rotation * rng.uniform(-1, 1, len(windows))).astype(np.float32)
+        turns = (rng.random(len(windows)) < 0.5) & (angles != 0)  # a stored angle is never -0.0
+        rotated = windows.copy()
+        rotated[turns, ANGLE] = angles[turns]
+        return rotated
+
+
+def _quotas_by_face(scene: Scene) -> np.ndarray:
+    """How many windows each face gets of each kind. The last row, which index -1 reaches, is for no face."""
+    quotas = np.zeros((len(scene.faces) + 1, len(KINDS)), np.int64)
+    np.add.at(quotas, scene.quotas[:, 0], scene.quotas[:, 1:])
+    return quotas
+
+
+def _first_of_each_face(windows: np.ndarray, quotas: np.ndarray) -> np.ndarray:
+    """The first `quotas[face]` windows of each face, face by face."""
+    windows = windows[windows[:, FACE].argsort(kind="stable")]
+    faces = windows[:, FACE].astype(np.int64)
+    place_in_face = np.arange(len(faces)) - faces.searchsorted(faces)
+    return windows[place_in_face < quotas[faces]]
