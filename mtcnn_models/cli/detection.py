@@ -6,18 +6,10 @@ from typing import Any
 import click
 
 import mtcnn_models
-from mtcnn_data.cli.options import (
-    build_options,
-    count_options,
-    setting,
-)
+from mtcnn_data.cli.options import build_options, count_options, setting
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.io import storage
-from mtcnn_models.cli.options import (
-    detector_options,
-    make_detector,
-    model_options,
-)
+from mtcnn_models.cli.options import detector_options, make_detector, model_options
 from mtcnn_models.detection.settings import MineSettings
 
 
@@ -44,17 +36,19 @@ def mine(sources: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 def detect(photos: tuple[str, ...], out: str | None, draw: str | None, overwrite: bool, **flags: Any) -> None:
     """Find faces in files and folders, and write a row for each."""
     from mtcnn_models.detection import files
+    from mtcnn_models.detection.inputs import Inputs
 
     if out:
         storage.check_output(out, files.TABLE_SUFFIXES, overwrite)
-    inputs = files.inputs(photos)
+    inputs = Inputs(photos)
     rows = files.Detections(make_detector(flags), inputs, draw)
     if out:
         files.write_table(rows, out)
     else:
         sys.stdout.writelines(files.json_lines(rows))
-    log.info("Photos read: %d. Faces found: %d.", len(inputs) - rows.failed, rows.faces)
-    if flags["weights"] and not rows.faces:
+    log.info("Photos read: %d. Faces found: %d.", inputs.done, rows.faces)
+    if flags["weights"] and inputs.done and not rows.faces:
         log.info("Lower --thresholds, or see which net drops the faces with `mtcnn-models evaluate wider`.")
-    if rows.failed:
-        raise UserError(f"{rows.failed} of {len(inputs)} photos could not be read; the others are done.")
+    if inputs.failed:
+        total = inputs.failed + inputs.done
+        raise UserError(f"{inputs.failed} of {total} photos or folders could not be read; the others are done.")

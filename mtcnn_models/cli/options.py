@@ -1,12 +1,15 @@
 """The options that several commands share."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import mtcnn_models
 from mtcnn_data.cli.options import options, setting
 from mtcnn_models.detection.settings import DetectSettings
+
+if TYPE_CHECKING:
+    from mtcnn_models.detection.detector import Detector
 
 device_option = click.option("--device", help="cpu, cuda or cuda:N.  [default: cuda where there is one]")
 weights_option = click.option("--weights", metavar="DIR", help="A folder of weights.  [default: the bundled ones]")
@@ -20,5 +23,6 @@ detector_options = options(
 plot_option = click.option("--plot", metavar="FILE", help="Draw the curves into this PNG.")
 
 
-def make_detector(flags: dict[str, Any]) -> Any:
+def make_detector(flags: dict[str, Any]) -> "Detector":
+    """The detector that the values of `detector_options` describe."""
     return mtcnn_models.Detector(**{name: value for name, value in flags.items() if value is not None})
