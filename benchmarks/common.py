@@ -15,6 +15,8 @@ import psutil
 HERE = Path(__file__).parent
 BIN = Path(sys.executable).parent
 sys.path.append(str(HERE.parent / "tests"))  # for `servers` and `support`
+# Set by the tests, which only check that each benchmark still runs: one repeat, and the smallest counts.
+TINY = bool(os.environ.get("MTCNN_BENCHMARK_TINY"))
 
 
 class Timed(NamedTuple):
@@ -62,6 +64,8 @@ def header(*names):
 
 def warm(folder):
     """Settles earlier writes, and brings a folder into the page cache."""
+    if TINY:
+        return
     os.sync()
     for path in {path.resolve() for path in Path(folder).rglob("*.*")}:
         if path.is_file():
