@@ -3,11 +3,17 @@
 import logging
 import re
 
+# All before a URL's host. The second form is a password with a slash in it, as opposed to a port and a path.
+_CREDENTIALS = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:\[]*:(?!\d*/)\S*)@")
+# The query of an HTTP URL, or a `?name=value` anywhere after the start of a URL, whose path may hold spaces.
+_QUERY = re.compile(r"(https?://[^\s?]*|://[^?\n]*(?=\?[\w.%-]+=))\?[^\s'\"]*")
+
 
 def redact(text: str) -> str:
-    """The text without the passwords and signed queries of any URL in it."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
-    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text)
+    """The text without the passwords and queries of any URL in it."""
+    if "://" not in text:
+        return text
+    return _QUERY.sub(r"\1", _CREDENTIALS.sub("", text))
 
 
 def _without_secrets(record: logging.LogRecord) -> bool:

@@ -3,18 +3,23 @@
 import os
 import shutil
 import tempfile
+import time
 import weakref
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from io import FileIO
 from pathlib import Path
 
 from filelock import FileLock
 from xxhash import xxh3_128_hexdigest
 
+from mtcnn_data.core.errors import UserError, redact
 from mtcnn_data.io import storage
 
 DEFAULT_BYTES = 2 << 30
-_SUFFIX = ".extent"
+_OUR_FILES = "[0-9a-f]" * 32 + "*.extent"  # the folder may hold the user's files too
+_WHOLE_SHARD = -1  # in place of a piece's start
+_SHARE_AFTER_EVICTION = 0.9  # of the limit, so that the folder is not listed for every piece
 
 
 def _remove_if_owner(folder: str, owner: int) -> None:
@@ -23,48 +28,98 @@ def _remove_if_owner(folder: str, owner: int) -> None:
 
 
 class Cache:
-    """Without a folder it uses a temporary one, which goes when this object does."""
+    """Drops the pieces that were used longest ago. No open file is renamed, since Windows forbids that.
+
+    Args:
+        folder: Where the pieces lie. Without one, a temporary folder is used, which goes when this object does.
+        limit: The most bytes to keep.
+    """
 
     def __init__(self, folder: storage.Location | None, limit: int) -> None:
         self.limit = limit
-        self.folder = Path(storage.normal(folder or tempfile.mkdtemp(prefix="mtcnn-cache-")))
-        if folder is None:
-            weakref.finalize(self, _remove_if_owner, str(self.folder), os.getpid())
+        path = storage.normal(folder or tempfile.mkdtemp(prefix="mtcnn-cache-"))
+        if storage.is_remote(path):
+            raise UserError(f"The cache must be a local folder, not {path}.")
+        self.folder = Path(path)
+        if not folder:
+            weakref.finalize(self, _remove_if_owner, path, os.getpid())
 
-    def _path(self, url: str, seal: int, start: int) -> Path:
-        return self.folder / (xxh3_128_hexdigest(f"{url} {seal} {start}".encode()) + _SUFFIX)
+    def open(self, url: str, digest: int, start: int, stop: int) -> FileIO:
+        """Bytes `start` to `stop` of a shard as an open file, which stays readable if it is evicted.
 
-    def _lock(self, name: str) -> FileLock:
+        `digest` identifies the shard's content, so that a rebuilt shard is fetched anew.
+        """
+
+        def fetch() -> bytes:
+            if storage.serves_parts(url):
+                return storage.read(url, start, stop)
+            with self._open(self._path(url, digest, _WHOLE_SHARD), "whole-", lambda: storage.read(url)) as whole:
+                whole.seek(start)
+                return whole.read(stop - start)
+
+        return self._open(self._path(url, digest, start), "", fetch)
+
+    def forget(self, url: str, digest: int, start: int) -> None:
+        """Drops a piece that has failed its checksum."""
+        for at in (start, _WHOLE_SHARD):
+            _delete(self._path(url, digest, at))
+
+    def _path(self, url: str, digest: int, start: int) -> Path:
+        key = f"{redact(url)} {digest} {start}"  # a renewed token must not empty the cache
+        return self.folder / f"{xxh3_128_hexdigest(key.encode())}.extent"
+
+    def _locked(self, name: str) -> AbstractContextManager[object]:
         (self.folder / "locks").mkdir(parents=True, exist_ok=True)
-        return FileLock(self.folder / "locks" / name)
+        return FileLock(self.folder / "locks" / name).acquire(poll_interval=0.001 if name == "usage" else 0.005)
 
-    def open(self, url: str, seal: int, start: int, stop: int) -> FileIO:
-        """The piece as an open file, which stays readable if it is evicted."""
-        path = self._path(url, seal, start)
-        with self._lock(path.name[:3]).acquire(poll_interval=0.005):
+    def _open(self, path: Path, lock_prefix: str, fetch: Callable[[], bytes]) -> FileIO:
+        """Opens a piece, which one process fetches while the others wait. Pieces share 4,096 locks for each prefix."""
+        with self._locked(lock_prefix + path.name[:3]):
             with suppress(FileNotFoundError):
                 os.utime(path)
                 return FileIO(path)
-            data, unfinished = storage.read(url, start, stop), path.with_suffix(f".part{_SUFFIX}")
-            with self._lock("usage").acquire(poll_interval=0.001):
-                self._make_room(len(data))
-                (file := FileIO(unfinished, "w+")).truncate(len(data))  # claims the room; the slow part needs no lock
-            file.write(data)
-            with self._lock("usage").acquire(poll_interval=0.001), suppress(FileNotFoundError):
-                unfinished.replace(path)
-            return file
+            return self._store(path, fetch())
 
-    def forget(self, url: str, seal: int, start: int) -> None:
-        self._path(url, seal, start).unlink(missing_ok=True)
+    def _store(self, path: Path, data: bytes) -> FileIO:
+        unfinished = path.with_suffix(".part.extent")
+        with self._locked("usage"):
+            self._make_room(len(data))
+            with open(unfinished, "wb") as file:
+                file.truncate(len(data))  # claims the room, so that the slow part needs no lock
+        with open(unfinished, "r+b") as file:
+            file.write(data)
+        with self._locked("usage"):
+            unfinished.replace(path)
+            return FileIO(path)
 
     def _make_room(self, length: int) -> None:
-        usage = self.folder / "locks" / "bytes"
-        used = length + (int(usage.read_text() or self.limit) if usage.exists() else self.limit)
+        """Evicts until `length` more bytes fit. A running total spares most calls a listing of the folder."""
+        total_file = self.folder / "locks" / "bytes"
+        noted = total_file.read_text() if total_file.exists() else ""
+        used = length + (int(noted) if noted else self.limit)
         if used > self.limit:
-            pieces = sorted((s.st_mtime, s.st_size, p) for p in self.folder.glob(f"*{_SUFFIX}") for s in [p.stat()])
-            used = length + sum(size for _, size, _ in pieces)
-            for _, size, path in pieces:
-                if used > 0.9 * self.limit:
-                    path.unlink(missing_ok=True)
-                    used -= size
-        usage.write_text(str(used))
+            pieces = {}
+            for path in self.folder.glob(_OUR_FILES):
+                with suppress(FileNotFoundError):
+                    pieces[path] = path.stat()
+            used = length + sum(status.st_size for status in pieces.values())
+            for path in sorted(pieces, key=lambda path: pieces[path].st_mtime):
+                if used <= _SHARE_AFTER_EVICTION * self.limit:
+                    break
+                if not _is_being_written(path, pieces[path].st_mtime) and _delete(path):
+                    used -= pieces[path].st_size
+        total_file.write_text(str(used))
+
+
+def _is_being_written(path: Path, modified: float) -> bool:
+    """An unfinished piece that is older than ten minutes was left by a killed process."""
+    return path.name.endswith(".part.extent") and time.time() - modified < 600
+
+
+def _delete(path: Path) -> bool:
+    """Whether the file is gone. Windows refuses while a reader has it open."""
+    try:
+        path.unlink(missing_ok=True)
+    except PermissionError:
+        return False
+    return True

@@ -1,8 +1,13 @@
-"""Files by path or fsspec URL. Writes appear whole or not at all; remote calls are retried."""
+"""Files by path or URL. Writes appear whole or not at all, remote calls are retried, and no path is a pattern.
 
+Every function takes a path or URL as `normal` spells it.
+"""
+
+import errno
+import io
 import os
 import shutil
-import time
+import tempfile
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,18 +15,26 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from xxhash import xxh3_64_intdigest
 
 from mtcnn_data.core.errors import UserError, log, redact
+from mtcnn_data.io import http, remote
+from mtcnn_data.io.urls import Location as Location
+from mtcnn_data.io.urls import basename as basename
+from mtcnn_data.io.urls import is_http as is_http
+from mtcnn_data.io.urls import is_remote as is_remote
+from mtcnn_data.io.urls import normal as normal
+from mtcnn_data.io.urls import parent as parent
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 T = TypeVar("T")
-Location = str | os.PathLike[str]
-FOLDER = -1  # the size that `listing` gives a folder
-ATTEMPTS = 5
-REQUESTS = 8
-_in_use: dict[int, Any] = {}  # a forked child that collected its parent's client would hang trying to close it
+FOLDER = -1  # the size of a folder
+REQUESTS = 8  # remote requests in flight at once
+_REMOTE_BUFFER_BYTES = 1 << 18
 
 
 class Entry(NamedTuple):
@@ -30,47 +43,6 @@ class Entry(NamedTuple):
     name: str
     size: int  # in bytes, or FOLDER
     stamp: int  # an int64 that changes whenever the content may have; 0 where nothing is known
-
-
-def is_remote(url: str) -> bool:
-    return "://" in url
-
-
-def normal(location: Location) -> str:
-    """A URL, or an absolute path with forward slashes; neither ends in a slash."""
-    url = os.fspath(location).removeprefix("file://")
-    return url.rstrip("/") if is_remote(url) else Path(os.path.abspath(os.path.expanduser(url))).as_posix()
-
-
-def parent(url: str) -> str:
-    return url.rpartition("/")[0] or "/"
-
-
-def basename(url: str) -> str:
-    return url.rpartition("/")[2]
-
-
-def remote(url: str, action: Callable[[Any, str], T]) -> T:
-    """Runs `action(filesystem, path)`. The filesystem is looked up each time: none survives a fork."""
-    import fsspec
-
-    try:
-        filesystem, path = fsspec.url_to_fs(url, use_listings_cache=False)
-    except (ImportError, ValueError) as error:
-        raise UserError(f"{url}: {error}. S3 needs the `s3` extra: pip install 'mtcnn-data[s3]'") from None
-    _in_use[id(filesystem)] = filesystem
-    for attempt in range(1, ATTEMPTS + 1):
-        try:
-            return action(filesystem, path)
-        except (FileNotFoundError, FileExistsError) as error:
-            raise type(error)(redact(url)) from None
-        except Exception as error:  # each backend has exception types of its own
-            failure = f"{url}: {type(error).__name__}: {error}"
-            denied = isinstance(error, PermissionError)
-            if denied or attempt == ATTEMPTS:
-                break
-            time.sleep(0.05 * 2**attempt)
-    raise (PermissionError if denied else OSError)(redact(failure))
 
 
 def each(action: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
@@ -92,29 +64,82 @@ def read_ahead(urls: Sequence[str], fetch: Callable[[str], T]) -> Iterator[Calla
 
 
 def read(url: str, start: int = 0, stop: int | None = None) -> bytes:
+    """A file's bytes from `start` up to `stop`, or to its end if that comes first."""
     if not is_remote(url):
         with open(url, "rb", buffering=0) as file:
             if start:
                 file.seek(start)
             return file.read(-1 if stop is None else stop - start)
+    if is_http(url):
+        return http.read(url, start, stop)
     if stop is None:
-        return remote(url, lambda fs, path: fs.cat_file(path))[start:]
-    data = remote(url, lambda fs, path: fs.cat_file(path, start=start, end=stop))
-    return data[start:stop] if len(data) > stop - start else data  # some HTTP servers ignore Range
+        return remote.call(url, lambda fs, path: fs.cat_file(path))[start:]
+    return remote.call(url, lambda fs, path: fs.cat_file(path, start=start, end=stop))
+
+
+def serves_parts(url: str) -> bool:
+    """Whether part of a file can be read without fetching what lies before it. Some web servers cannot do that."""
+    return not is_http(url) or http.serves_ranges(url)
+
+
+class _RemoteFile(io.RawIOBase):
+    """A file object over `read`. fsspec's own would neither retry nor keep credentials out of its errors."""
+
+    def __init__(self, url: str, length: int) -> None:
+        self._url = url
+        self._length = length
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._length}[whence]
+        if position < 0:
+            raise OSError(errno.EINVAL, "A position before the start of the file")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        view = memoryview(buffer)
+        stop = min(self._position + len(view), self._length)
+        data = read(self._url, self._position, stop) if stop > self._position else b""
+        view[: len(data)] = data
+        self._position += len(data)
+        return len(data)
 
 
 def open_file(url: str) -> IO[bytes]:
-    if is_remote(url):
-        return remote(url, lambda fs, path: fs.open(path, "rb", block_size=1 << 18))
-    return open(url, "rb")
+    """A file for reading and seeking. From a server that sends no parts, it is a temporary copy."""
+    if not is_remote(url):
+        return open(url, "rb")
+    if not serves_parts(url):
+        copy = tempfile.TemporaryFile()  # noqa: SIM115
+        http.download(url, copy)
+        copy.seek(0)
+        return copy
+    length = size(url)
+    if length is None:
+        raise FileNotFoundError(f"{redact(url)} does not exist")
+    return io.BufferedReader(_RemoteFile(url, length), _REMOTE_BUFFER_BYTES)
 
 
 def write(url: str, data: Any, scratch: str | None = None) -> None:
-    """Writes bytes or an iterator of them. `scratch` is the local folder that holds the unfinished file."""
-    chunks = data if hasattr(data, "__next__") else [data]
+    """Writes a file whole or not at all, and makes its folder.
+
+    Args:
+        url: The file, which is replaced if it exists.
+        data: Anything with the buffer protocol, such as bytes or an array, or an iterator of those.
+        scratch: The local folder that holds the unfinished file, on the same disk. By default the file's own.
+    """
+    chunks = data if isinstance(data, Iterator) else [data]
     if is_remote(url):
+        check_writable(url)
         whole = b"".join(bytes(chunk) for chunk in chunks)
-        remote(url, lambda fs, path: fs.pipe_file(path, whole))
+        remote.call(url, lambda fs, path: fs.pipe_file(path, whole))
         return
     unfinished = f"{scratch or parent(url)}/.{uuid.uuid4().hex}.tmp"
     for path in (url, unfinished):
@@ -131,19 +156,27 @@ def write(url: str, data: Any, scratch: str | None = None) -> None:
         Path(unfinished).unlink(missing_ok=True)
 
 
+def check_writable(url: str) -> None:
+    """Refuses a place that can only be read."""
+    if is_http(url):
+        raise UserError(f"{url} is on a web server, which can only be read. Write to a folder or to S3.")
+
+
 def size(url: str) -> int | None:
     """A file's length, FOLDER for a folder, or None where there is nothing."""
     try:
+        if is_http(url):
+            length = http.size(url)
+            return FOLDER if length is None else length
         if is_remote(url):
-            return _size(remote(url, lambda fs, path: fs.info(path)))
+            return _size(remote.call(url, lambda fs, path: fs.info(path)))
         return FOLDER if os.path.isdir(url) else os.path.getsize(url)
     except (FileNotFoundError, NotADirectoryError):
         return None
 
 
 def _size(info: dict[str, Any]) -> int:
-    is_index_page = info.get("mimetype") == "text/html"
-    return FOLDER if info["type"] == "directory" or is_index_page else info["size"] or 0
+    return FOLDER if info["type"] == "directory" else info["size"] or 0
 
 
 def scan(url: str) -> Iterator[Entry]:
@@ -151,8 +184,10 @@ def scan(url: str) -> Iterator[Entry]:
     with suppress(FileNotFoundError, NotADirectoryError):
         if url.startswith("s3://"):
             yield from _scan_s3(url)
+        elif is_http(url):
+            yield from (Entry(name, FOLDER if is_folder else 0, 0) for name, is_folder in http.index(url).items())
         elif is_remote(url):
-            for info in remote(url, lambda fs, path: fs.ls(path + "/", detail=True)):
+            for info in remote.call(url, lambda fs, path: fs.ls(path + "/", detail=True)):
                 yield Entry(basename(info["name"].rstrip("/")), _size(info), 0)
         else:
             yield from _scan_local(url)
@@ -183,7 +218,7 @@ def _scan_s3(url: str) -> Iterator[Entry]:
     bucket, _, prefix = f"{url.removeprefix('s3://')}/".partition("/")
     request = {"Bucket": bucket, "Prefix": prefix, "Delimiter": "/"}
     while True:
-        page = remote(url, lambda fs, _: fs.call_s3("list_objects_v2", **request))
+        page = remote.call(url, lambda fs, _: fs.call_s3("list_objects_v2", **request))
         for folder in page.get("CommonPrefixes", ()):
             yield Entry(basename(folder["Prefix"][:-1]), FOLDER, 0)
         for file in page.get("Contents", ()):
@@ -201,39 +236,72 @@ def listing(url: str) -> dict[str, int]:
 
 
 def move(source: str, target: str) -> None:
-    """Moves a file, or locally a folder, over `target`."""
+    """Moves a file over `target`, which at any moment is the old file or the whole new one."""
     if is_remote(source):
-        remote(source, lambda fs, path: fs.cp_file(path, target))
+        target_path = remote.resolve(target)[1]
+        remote.call(source, lambda fs, path: fs.cp_file(path, target_path))
         remove(source)
-    else:
-        os.makedirs(parent(target), exist_ok=True)
+        return
+    os.makedirs(parent(target), exist_ok=True)
+    try:
         os.replace(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        _copy_to_other_disk(source, target)
+        remove(source)
+
+
+def _copy_to_other_disk(source: str, target: str) -> None:
+    unfinished = f"{parent(target)}/.{basename(target)}.moving"  # a fixed name: a rerun clears what a kill left
+    try:
+        shutil.copyfile(source, unfinished)
+        os.replace(unfinished, target)
+    finally:
+        remove(unfinished)
 
 
 def remove(url: str) -> None:
+    """Deletes one file, if it exists."""
     with suppress(FileNotFoundError):
         if is_remote(url):
-            remote(url, lambda fs, path: fs.rm_file(path))
+            remote.call(url, lambda fs, path: fs.rm_file(path))
         else:
             os.remove(url)
 
 
 def remove_tree(url: str) -> None:
-    with suppress(FileNotFoundError):
-        if is_remote(url):
-            remote(url, lambda fs, path: fs.rm(path, recursive=True))
-        else:
+    """Deletes a folder and all in it, if it exists. Links in it are not followed."""
+    if not is_remote(url):
+        with suppress(FileNotFoundError):
             shutil.rmtree(url)
+        return
+    found = listing(url)
+    each(remove, [f"{url}/{name}" for name, length in found.items() if length != FOLDER])
+    for name, length in found.items():
+        if length == FOLDER:
+            remove_tree(f"{url}/{name}")
 
 
 def check_output(path: Location, suffixes: Sequence[str], overwrite: bool) -> None:
-    if not os.fspath(path).lower().endswith(tuple(suffixes)):
+    """Refuses an output file that has none of the suffixes, or that exists when it may not be overwritten."""
+    url = normal(path)
+    check_writable(url)
+    if not url.lower().endswith(tuple(suffixes)):
         raise UserError(f"{path} must end in {' or '.join(suffixes)}.")
-    if not overwrite and size(normal(path)) is not None:
+    if not overwrite and size(url) is not None:
         raise UserError(f"{path} exists. Add --overwrite to replace it, or choose another name.")
 
 
 def free_bytes(url: str) -> int | None:
-    if is_remote(url):
-        return None
-    return shutil.disk_usage(next(p for p in (Path(url), *Path(url).parents) if p.exists())).free
+    """The room on the disk where this path is or would be made. None for a URL."""
+    return None if is_remote(url) else shutil.disk_usage(_nearest_existing(url)).free
+
+
+def on_same_disk(first: str, second: str) -> bool:
+    """Whether moving a file between two folders, which need not exist yet, is quick. On one server it is."""
+    return is_remote(first) or _nearest_existing(first).stat().st_dev == _nearest_existing(second).stat().st_dev
+
+
+def _nearest_existing(path: str) -> Path:
+    return next(place for place in (Path(path), *Path(path).parents) if place.exists())

@@ -19,7 +19,7 @@ from mtcnn_data import CropLoader, FaceLoader, UserError, as_webdataset, build, 
 from mtcnn_data.building import cluster as dask_backend
 from mtcnn_data.building.lock import locked
 from mtcnn_data.building.workers import run_tasks
-from mtcnn_data.io import storage
+from mtcnn_data.io import remote, storage
 from mtcnn_data.store import reader
 from mtcnn_data.store.dataset import Paths
 from mtcnn_models import align, mine
@@ -180,7 +180,7 @@ def test_passing_faults_are_retried_and_secrets_stay_out_of_errors(s3, monkeypat
             raise faults.pop()
         return filesystem.cat_file(path)
 
-    assert storage.remote("s3://bucket/stored/manifests/crops-12.json", flaky).startswith(b"{")
-    monkeypatch.setattr(storage, "ATTEMPTS", 1)
+    assert remote.call("s3://bucket/stored/manifests/crops-12.json", flaky).startswith(b"{")
+    monkeypatch.setattr(remote, "ATTEMPTS", 1)
     error = cli(f"data inspect http://me:hunter2@127.0.0.1:{free_port()}/manifests/x?token=hunter2", status=1).stderr
     assert "127.0.0.1" in error and "hunter2" not in error
