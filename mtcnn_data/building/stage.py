@@ -3,18 +3,18 @@
 OUT/.staging/NAME/plan.json      what is being built
                   FINGERPRINT/   shards/, manifests/ and receipts/; no other build writes here
                   ready.json     the new description; from now on, any rerun finishes the publish
-                  old.json       the description that it replaces
+                  damaged.json   the shards that `verify` has named
 """
 
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from mtcnn_data.building.lock import locked
+from mtcnn_data.building.lock import ensure_held, locked
+from mtcnn_data.building.publish import Publisher
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
 from mtcnn_data.recipe import changes
@@ -23,6 +23,8 @@ from mtcnn_data.store.dataset import Count, Description, Paths, Shard, StoredDat
 
 
 class Receipt(msgspec.Struct):
+    """What a finished task has made. It is written after the task's files, so a rerun can skip that task."""
+
     task: str
     shard: Shard | None
     counts: list[Count]
@@ -31,30 +33,48 @@ class Receipt(msgspec.Struct):
 
 
 def staged(paths: Paths, plan: Description) -> Paths:
+    """Where a planned dataset is written before it is published. Each plan has a folder of its own."""
     fingerprint = xxh3_64_hexdigest(msgspec.json.encode([plan.recipe, plan.sources, plan.versions]))
     return Paths(f"{paths.staging}/{fingerprint}", paths.name)
 
 
 def receipt_url(work: Paths, task: str) -> str:
+    """Where a task leaves its receipt."""
     return f"{work.root}/receipts/{task}.json"
 
 
 def differences(old: Description, new: Description) -> list[str]:
+    """In words, each way in which the settings or sources of `new` are not those of `old`."""
     found = changes(old.recipe, new.recipe)
-    before, after = ({source["name"]: source for source in d.sources} for d in (old, new))
+    before = {source["name"]: source["digests"] for source in old.sources}
+    after = {source["name"]: source["digests"] for source in new.sources}
     if before.keys() != after.keys():
         return [*found, f"the sources were {', '.join(before)}, now {', '.join(after)}"]
-    for name, source in after.items():
-        changed = [part for part, digest in source["digests"].items() if before[name]["digests"].get(part) != digest]
-        found += [f"the {' and '.join(changed)} of {name} have changed"] if changed else []
+    for name, digests in after.items():
+        # An older description has fewer kinds of digest, and a plan has no `content` until its photos are hashed.
+        changed = [part for part, digest in digests.items() if before[name].get(part, digest) != digest]
+        if listed := [part for part in changed if part != "content"]:
+            found.append(f"the {' and '.join(listed)} of {name} have changed")
+        elif changed:
+            found.append(f"the contents of the photos of {name} have changed")
     return found
 
 
 class Stage:
+    """One dataset's staging folder.
+
+    Attributes:
+        paths: Where the dataset will be published.
+        plan: Its description, so far without shards.
+        work: Where tasks write.
+    """
+
     def __init__(self, paths: Paths, plan: Description) -> None:
-        self.paths, self.plan, self.work = paths, plan, staged(paths, plan)
-        self._plan_url, self._ready_url = f"{paths.staging}/plan.json", f"{paths.staging}/ready.json"
-        self._old_url = f"{paths.staging}/old.json"
+        self.paths = paths
+        self.plan = plan
+        self.work = staged(paths, plan)
+        self._plan_url = f"{paths.staging}/plan.json"
+        self._ready_url = f"{paths.staging}/ready.json"
 
     def _refuse_other(self, other: Description | None, state: str) -> None:
         if other and (found := differences(other, self.plan)):
@@ -75,17 +95,16 @@ class Stage:
         return set(named) & {shard.name for shard in dataset.shards} | dataset.wrong_sizes().keys()
 
     def is_publishing(self) -> bool:
+        """Whether an earlier run was stopped while it published."""
         return storage.size(self._ready_url) is not None
 
     def begin(self, overwrite: bool) -> dict[str, Receipt]:
         """Claims the staging folder, and gives the receipts of the tasks that an earlier run finished."""
+        ensure_held(renew=True)
         earlier = Description.read(self._plan_url)
-        if storage.size(self.paths.description) is None:
-            if not overwrite:
-                self._refuse_other(earlier, "was begun differently")
-            for folder in (self.paths.manifest, self.paths.shards):
-                if storage.listing(folder):
-                    raise UserError(f"{folder} holds files of no finished build. Move them, or choose another --out.")
+        if not overwrite and storage.size(self.paths.description) is None:
+            self._refuse_other(earlier, "was begun differently")
+        Publisher(self.paths, self.work).prepare()
         if earlier and staged(self.paths, earlier) != self.work:
             storage.remove_tree(staged(self.paths, earlier).root)
         storage.write(self._plan_url, self.plan.encode())
@@ -97,6 +116,8 @@ class Stage:
         return {receipt.task: receipt for receipt in receipts if receipt.task not in lost}
 
     def discard(self) -> None:
+        """Deletes all that is staged for this dataset."""
+        ensure_held(renew=True)
         storage.remove_tree(self.paths.staging)
 
     def sweep(self) -> None:
@@ -104,9 +125,12 @@ class Stage:
         earlier = Description.read(self._plan_url)
         if storage.listing(self.paths.staging) and not (earlier and differences(earlier, self.plan)):
             with suppress(UserError, OSError), locked(self.paths):
-                self.discard()
+                if not self.is_publishing():  # another build may have come and been killed since we looked
+                    self.discard()
 
     def mend(self, dataset: StoredDataset, receipts: Iterable[Receipt]) -> None:
+        """Replaces damaged shards of a published dataset by the staged ones, which must have the original bytes."""
+        ensure_held(renew=True)
         stored = {shard.name: shard for shard in dataset.shards}
         for receipt in receipts:
             if receipt.shard != stored.get(receipt.task):
@@ -120,54 +144,27 @@ class Stage:
         self.discard()
 
     def publish(self, description: Description) -> None:
+        """Makes the staged files the dataset, in place of any older one."""
+        ensure_held(renew=True)
+        Publisher(self.paths, self.work).check_names(description)
         storage.write(self._ready_url, description.encode())
         self.finish_publish()
 
     def finish_publish(self) -> Description | None:
-        """Every step can be repeated, so a kill anywhere loses nothing."""
+        """Finishes a publish that has begun, whichever run began it, and gives the dataset's description."""
         new = Description.read(self._ready_url)
         if new is None:
             return None
-        paths, work = self.paths, staged(self.paths, new)
-        if storage.size(paths.description) is not None and storage.size(work.skipped) is not None:
-            storage.move(paths.description, self._old_url)
-        old = Description.read(self._old_url)
-        for folder, target, suffix in ((work.shards, paths.shards, "tar"), (work.manifest, paths.manifest, "parquet")):
-            before, after = ({f"{shard.name}.{suffix}" for shard in d.shards} if d else set() for d in (old, new))
-            swap = _swap_objects if storage.is_remote(target) else _swap_folder
-            swap(folder, target, before, after)
-        if not new.pairs and old and old.pairs:
-            storage.remove(paths.pairs)
-        for source, target in ((work.pairs, paths.pairs), (work.skipped, paths.skipped)):
-            if storage.size(source) is not None:
-                storage.move(source, target)
-        storage.write(paths.description, new.encode(), scratch=paths.staging)
+        work = staged(self.paths, new)
+        Publisher(self.paths, work).publish(new)
         storage.remove_tree(work.root)
-        storage.remove(self._old_url)
         storage.remove(self._ready_url)
         self.discard()
-        return new
+        return Description.read(self.paths.description)
 
 
-def _read_receipt(url: str) -> Any:
+def _read_receipt(url: str) -> Receipt | None:
     try:
         return msgspec.json.decode(storage.read(url), type=Receipt)
     except msgspec.DecodeError:  # cut by a power failure
         return None
-
-
-def _swap_folder(folder: str, target: str, before: set[str], after: set[str]) -> None:
-    aside = f"{folder}.old"
-    if storage.size(folder) is not None:
-        if storage.size(target) is not None:
-            storage.move(target, aside)
-        storage.move(folder, target)
-    for name in storage.listing(aside).keys() - before - after:  # the user's own files stay
-        storage.move(f"{aside}/{name}", f"{target}/{name}")
-
-
-def _swap_objects(folder: str, target: str, before: set[str], after: set[str]) -> None:
-    storage.each(
-        lambda name: storage.move(f"{folder}/{name}", f"{target}/{name}"), storage.listing(folder).keys() & after
-    )
-    storage.each(lambda name: storage.remove(f"{target}/{name}"), before - after)
