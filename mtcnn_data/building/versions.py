@@ -8,4 +8,5 @@ LIBRARIES = ("numba", "numpy", "pillow", "pyarrow", "simplejpeg")
 
 
 def versions() -> dict[str, str]:
+    """The installed version of this package and of each of those libraries."""
     return {"mtcnn-data": __version__} | {name: version(name) for name in LIBRARIES}

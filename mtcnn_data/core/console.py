@@ -3,23 +3,39 @@
 import logging
 import os
 import sys
+import threading
 from collections.abc import Sequence
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from mtcnn_data.core.errors import log, redact
 
-
-def progress(total: int, unit: str, initial: int = 0) -> Any:
-    """A bar, where logging is at INFO, as on the command line. In a log file it is redrawn seldom."""
+if TYPE_CHECKING:
     from tqdm import tqdm
 
-    tqdm.monitor_interval = 0  # its thread would keep a build from forking
-    interval = 0.1 if sys.stderr.isatty() else 30
+
+def progress(total: int, unit: str, initial: int = 0) -> "tqdm[Any]":
+    """A bar on stderr, shown where logging is at INFO, as on the command line. In a log file it is redrawn seldom."""
+    interval = 0.1 if sys.stderr and sys.stderr.isatty() else 30
     hidden = not log.isEnabledFor(logging.INFO) or total == initial
-    return tqdm(total=total, initial=initial, unit=f" {unit}", disable=hidden, mininterval=interval, miniters=1)
+    return _bar_type()(total=total, initial=initial, unit=f" {unit}", disable=hidden, mininterval=interval, miniters=1)
+
+
+@cache
+def _bar_type() -> "type[tqdm[Any]]":
+    from tqdm import tqdm
+
+    class Bar(tqdm):
+        """A class of our own, so that the host's bars keep their settings."""
+
+        monitor_interval = 0  # the monitor's thread would keep a build from forking
+
+    Bar.set_lock(threading.RLock())  # making tqdm's own lock fixes the host's multiprocessing start method
+    return Bar
 
 
 def readable(length: float) -> str:
+    """A number of bytes in decimal units, such as 1.5 MB."""
     for unit in ("bytes", "kB", "MB", "GB"):
         if length < 1000:
             return f"{length:.{0 if unit == 'bytes' else 1}f} {unit}"
@@ -37,10 +53,10 @@ def spreadsheet_text(path: str) -> str:
     return f"./{path}" if path.lstrip().startswith(("=", "+", "-", "@")) else path
 
 
-def columns(rows: Sequence[Sequence[Any]]) -> str:
+def columns(rows: Sequence[Sequence[object]]) -> str:
     """Aligned text: words to the left, and columns that end in a number to the right."""
     cells = [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     aligns = ["<" if isinstance(cell, str) else ">" for cell in rows[-1]]
-    lines = ("  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, aligns, widths, strict=True)) for row in cells)
-    return "\n".join(f"  {line}".rstrip() for line in lines)
+    template = "".join(f"  {{:{align}{width}}}" for align, width in zip(aligns, widths, strict=True))
+    return "\n".join(template.format(*row).rstrip() for row in cells)

@@ -8,25 +8,28 @@ from numpy import float32, int32, uint32, uint64
 
 from mtcnn_data.core import geometry, limits
 from mtcnn_data.core.geometry import ANGLE, FLIPPED
+from mtcnn_data.core.jit import compiled as compiled
 
-compiled = njit(cache=True, nogil=True, error_model="numpy")
 turn = njit(inline="always")(geometry.turn)
 
-# Halving and then interpolating blurs like a box 1.7 samples wide, so steps of 1.15 to 2.3 come closest.
+# Halving and then interpolating blurs like a box filter 1.7 pixels wide. That is closest to the right blur when
+# neighbouring samples lie 1.15 to 2.3 pixels apart, so each window is cut from the level where they do.
 _SHORTEST_STEP = 1.15
 _REACH = 2 * limits.CROP_SIZE  # at its level, no sample lies further from its window's centre
-_RUN = 576  # pixels at a time, which stay in the first cache
+_RUN = 576  # samples at a time, so that their scratch arrays stay in the L1 cache
 _OUTER, _GREEN = 0xFF00FF, 0xFF00  # red and blue lie 16 bits apart, so one sum or product serves both
-_1, _2, _3, _4 = np.arange(1, 5, dtype=uint64)  # a signed index might be negative, and that check bars vectors
+_1, _2, _3, _4 = np.arange(1, 5, dtype=uint64)  # unsigned: Numba checks signed indices, which stops SIMD
 
 
 @compiled
 def level_for(side: float, size: int) -> int:
+    """How often to halve a photo before cutting a window of `side` pixels to a crop of `size`."""
     return max(0, math.floor(math.log2(side / size / _SHORTEST_STEP)))
 
 
 @compiled
 def finest_level(windows: np.ndarray, size: int) -> int:
+    """The lowest level that any of the windows needs."""
     finest = 30
     for window in windows:
         finest = min(finest, level_for(window[2] - window[0], size))
@@ -35,6 +38,7 @@ def finest_level(windows: np.ndarray, size: int) -> int:
 
 @compiled
 def halve(words: np.ndarray) -> np.ndarray:
+    """The next level of (height, width) uint32 RGBX pixels: each is the mean of four. Odd sizes round up."""
     height, width = words.shape
     half = np.empty(((height + 1) // 2, (width + 1) // 2), uint32)
     for y in range(len(half)):
@@ -66,7 +70,10 @@ def _blend(a: int, b: int, c: int, d: int, across: int, down: int) -> uint32:
 
 @njit(inline="always")
 def _stretch(centre: float, length: int) -> tuple[int, int, float32]:
-    """The start and length of an axis within reach, and the centre in 256ths from there. float32 can count those."""
+    """The start and length of the part of an axis that a window can reach, and its centre in 256ths from that start.
+
+    Counting from there keeps positions exact in float32, however large the photo is.
+    """
     start = int(max(min(centre - _REACH, length - 2), 0))
     return start, min(length - start, 2 * _REACH), float32(256 * (centre - 0.5 - start) + 0.5)
 
@@ -89,7 +96,7 @@ def _crop(
     taps: np.ndarray,
     near: np.ndarray,
 ) -> None:
-    """Places the samples, fetches their pixels and blends them. Kept apart, the first and last loops are vectors."""
+    """Places the samples, fetches their pixels and blends them. As three loops, the first and last use SIMD."""
     source, stride, count = words.ravel(), words.shape[1], grid.shape[1]
     left, width, x = _stretch((window[0] + window[2]) / 2 * scale, stride)
     top, height, y = _stretch((window[1] + window[3]) / 2 * scale, len(words))
@@ -115,7 +122,14 @@ def _crop(
 
 @compiled
 def cut(pixels: np.ndarray, level: int, windows: np.ndarray, out: np.ndarray) -> None:
-    """Fills `out` with the windows' crops, from (height, width, 4) pixels at `level`."""
+    """Fills `out` with the windows' crops, halving the pixels as often as each window needs.
+
+    Args:
+        pixels: (height, width, 4) uint8 RGBX, the photo at `level`.
+        level: How often the photo has been halved already.
+        windows: (N, 6 or more) rows as in `geometry`, in the full photo's pixels.
+        out: (N, size, size, 3) uint8.
+    """
     size, left = out.shape[1], len(windows)
     words: np.ndarray = pixels.ravel().view(uint32).reshape(pixels.shape[:2])
     grid = np.empty((2, size * size), float32)  # each sample's place, in sides from the window's centre
