@@ -2,9 +2,8 @@
 
 import json
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated
 
-import numpy as np
 from msgspec import Meta
 
 from mtcnn_data.building.crops import RandomWindows, crop_job
@@ -13,25 +12,27 @@ from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.io import storage
 from mtcnn_data.recipe import Recipe
 from mtcnn_data.settings import CropSettings
-from mtcnn_data.sources.columns import LANDMARKS
 from mtcnn_data.sources.discover import Sources
-from mtcnn_data.sources.source import Source
-from mtcnn_models.detection.detector import Detector
+from mtcnn_models.core.devices import pick_device
 from mtcnn_models.detection.mining import mine_with
 from mtcnn_models.detection.settings import MineSettings
-from mtcnn_models.evaluation.detection import look, score_boxes, score_landmarks, scoring_set
+from mtcnn_models.evaluation.detection import Scores
+from mtcnn_models.evaluation.detector import DetectorEvaluation
 from mtcnn_models.mtcnn.settings import NETS, NetSettings
 from mtcnn_models.registry import MODELS
-from mtcnn_models.training.run import fit
+from mtcnn_models.training.run import fit, local_folder
 from mtcnn_models.training.settings import Positive
 
 _SCORED_PHOTOS = 4000  # of each source, at most
+_SHARED_WITH_MINING = ("roles", "boxes", "val_share", "limit")  # so that both read the same labels and splits
 
 
 @dataclass(frozen=True)
 class CascadeSettings:
-    pnet_rounds: Annotated[int, Meta(ge=0, le=9)] = 1
-    first_steps: Positive | None = None
+    """The keys of a recipe's `[cascade]` table."""
+
+    pnet_rounds: Annotated[int, Meta(ge=0, le=9)] = 1  # rounds in which P-Net mines for itself
+    first_steps: Positive | None = None  # the length of those rounds' training; None is P-Net's own
 
 
 def train_cascade(
@@ -44,53 +45,68 @@ def train_cascade(
     overwrite: bool = False,
     arch: str | None = None,
     seed: int | None = None,
-) -> dict[str, Any]:
-    """`mtcnn-models cascade` from Python. Gives the scores by source; the weights are in OUT/models."""
-    file, root = Recipe(recipe, MODELS), storage.normal(out)
-    plan = file.settings(CascadeSettings, file.table("cascade"), {})
-    crops = file.settings(CropSettings, file.table("build", loose=False), {"size": list(NETS), "seed": seed})
-    shared = {key: getattr(crops, key) for key in ("roles", "boxes", "val_share", "limit")}
-    mining, training = {}, {}
+    boxes: str | None = None,
+) -> dict[str, Scores]:
+    """`mtcnn-models cascade` from Python.
+
+    Args:
+        sources: Dataset folders or annotation files. None is ./data.
+        out: A local folder for the datasets. The weights and scores.json go to its `models` folder.
+        recipe: A TOML file with any of the tables `[cascade]`, `[build]`, `[mine]` and `[train]`.
+        workers: Processes for building and mining. None is one a core.
+        device: "cpu", "cuda" or "cuda:N". None is CUDA where there is one.
+        overwrite: Replace what is in `out`, where it would otherwise be kept or refused.
+        arch: The nets' layout. This and the arguments below beat the recipe in every step.
+        seed: Decides the windows, the initial weights and the order.
+        boxes: How to read a one-line WIDER list: "auto", "corners" or "xywh".
+
+    Returns:
+        By source, the scores on photos that were not trained on.
+    """
+    # Every setting is checked before the first step, which may be hours before the last.
+    file = Recipe(recipe, MODELS)
+    build_flags = {"seed": seed, "boxes": boxes}
+    cascade = file.settings(CascadeSettings, file.table("cascade"), {})
+    crops = file.settings(CropSettings, file.table("build", loose=False), build_flags | {"size": list(NETS)})
+    shared = {key: getattr(crops, key) for key in _SHARED_WITH_MINING}
+    mining: dict[str, MineSettings] = {}
+    training: dict[str, NetSettings] = {}
     for size, net in NETS.items():
-        mining[size] = file.settings(
-            MineSettings, shared | file.table("mine", net, False), {"size": size, "seed": seed}
-        )
-        training[size] = file.settings(NetSettings, file.table("train", net, False), {"arch": arch, "seed": seed})
-    options, models = Options(root, workers, overwrite=overwrite), f"{root}/models"
+        table = shared | file.table("mine", net, loose=False)
+        mining[net] = file.settings(MineSettings, table, build_flags | {"size": size})
+        training[net] = file.settings(NetSettings, file.table("train", net, loose=False), {"arch": arch, "seed": seed})
+    pick_device(device)
+    root = local_folder(out).as_posix()
+    models = f"{root}/models"
+    options = Options(root, workers, overwrite=overwrite)
 
     job = crop_job(sources, crops, RandomWindows(crops))
     if not {"negative", "positive"} <= {count.kind for count in job.counts}:
         raise UserError("These sources give landmark crops only. Add CelebA, WIDER FACE or boxes of your own.")
-    manifests = {built.description.size: [built.manifest] for built in run(job, options)}
+    manifests = {NETS[built.description.size]: [built.manifest] for built in run(job, options)}
 
-    def train(size: int, folder: str, settings: NetSettings) -> None:
-        log.info("Training %s.", NETS[size])
-        fit(NETS[size], manifests[size], folder, settings, device, overwrite)
+    def train(net: str, settings: NetSettings, folder: str) -> None:
+        log.info("Training %s.", net)
+        fit(net, manifests[net], folder, settings, device, overwrite)
 
-    def mine(settings: MineSettings, weights: str) -> None:
-        log.info("Mining for %s.", NETS[settings.size[0]])
-        manifests[settings.size[0]].append(mine_with(sources, settings, weights, device, options)[0].manifest)
+    def mine(net: str, settings: MineSettings, weights: str) -> None:
+        log.info("Mining for %s.", net)
+        (mined,) = mine_with(sources, settings, weights, device, options)
+        manifests[net].append(mined.manifest)
 
-    for number in range(1, plan.pnet_rounds + 1):
+    for number in range(1, cascade.pnet_rounds + 1):
         early = f"{models}/round-{number}"
-        train(12, early, replace(training[12], steps=plan.first_steps or training[12].steps))
-        mine(replace(mining[12], name=f"{mining[12].name}{number}"), early)
-    train(12, models, training[12])
-    for size in (24, 48):
-        mine(mining[size], models)
-        train(size, models, training[size])
+        train("pnet", replace(training["pnet"], steps=cascade.first_steps or training["pnet"].steps), early)
+        mine("pnet", replace(mining["pnet"], name=f"{mining['pnet'].name}{number}"), early)
+    train("pnet", training["pnet"], models)
+    for net in ("rnet", "onet"):
+        mine(net, mining[net], models)
+        train(net, training[net], models)
 
     log.info("Scoring on photos that were not trained on.")
-    detector = Detector(models, device=device)
-    scores = {source.name: scored for source in job.work.sources if (scored := _score(detector, source))}
-    storage.write(f"{models}/scores.json", json.dumps(scores, indent=1).encode())
-    return scores
-
-
-def _score(detector: Detector, source: Source) -> dict[str, Any]:
-    split, rows = scoring_set(source, None, _SCORED_PHOTOS)
-    seen = look(detector, source, rows) if len(rows) else []
-    scores: dict[str, Any] = {"boxes": score_boxes(source, seen)[0]} if seen and source.role != "landmarks" else {}
-    if any(np.isfinite(photo.faces[:, LANDMARKS]).any() for photo in seen):
-        scores["landmarks"] = score_landmarks(seen)
-    return scores and {"split": split, **scores}
+    evaluation = DetectorEvaluation(models, limit=_SCORED_PHOTOS, device=device)
+    if not evaluation.has_landmarks:
+        log.warning("O-Net learnt no landmarks, so this detector gives boxes alone.")
+    by_source = {source.name: scores for source in job.work.sources if (scores := evaluation.summary(source))}
+    storage.write(f"{models}/scores.json", json.dumps(by_source, indent=1).encode())
+    return by_source

@@ -9,6 +9,7 @@ from mtcnn_data.cli.options import Decorator, json_option, options, recipe_optio
 from mtcnn_data.cli.program import emit
 from mtcnn_data.core.console import columns, short
 from mtcnn_data.io import storage
+from mtcnn_models.cli.evaluation import label_options
 from mtcnn_models.cli.options import device_option, weights_option
 from mtcnn_models.registry import MODELS
 from mtcnn_models.training.settings import TrainSettings
@@ -59,6 +60,7 @@ def train(model: str, manifests: tuple[str, ...], as_json: bool, **flags: Any) -
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
 @click.option("--out", default=".", metavar="DIR", show_default=True, help="The weights go to DIR/models.")
 @workers_option
+@label_options
 @training_options
 def cascade(sources: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Build, train, mine and score a whole detector. The same command resumes."""

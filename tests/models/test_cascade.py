@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from support import ROOT, cli, iou, tree
+from support import ROOT, cli, iou, tree, write
 
 from mtcnn_data.demo.drawing import draw
 from mtcnn_models import Detector
@@ -36,3 +36,13 @@ def test_the_cascade_finds_held_out_drawn_faces(demo, trained, detector):
     before = tree(trained.parent)
     cli("models cascade", demo, "--recipe", ROOT / "pipelines/demo.toml", "--out", trained.parent)
     assert tree(trained.parent) == before
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [("--out s3://bucket/run", "local folder"), ("--device gpu", "cannot be used"), ("--recipe r.toml", "`stepz`")],
+)
+def test_what_a_late_step_would_refuse_is_refused_before_the_first(demo, tmp_path, flags, message):
+    write(tmp_path / "r.toml", "[train.onet]\nstepz = 3")
+    assert message in cli(f"models cascade {flags}", demo, status=1).stderr
+    assert set(tree(tmp_path)) == {"r.toml"}

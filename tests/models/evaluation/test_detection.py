@@ -1,12 +1,51 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from mtcnn_models.detection.stages import Faces
-from mtcnn_models.evaluation.detection import average_precision, precision_recall
+from mtcnn_data.sources.columns import BOX, FACE_WIDTH, LANDMARKS
+from mtcnn_models.detection.faces import Faces
+from mtcnn_models.evaluation.detection import (
+    GroundTruth,
+    Seen,
+    average_precision,
+    precision_recall,
+    score_boxes,
+    score_landmarks,
+)
+
+
+def detections(*boxes):
+    return Faces.without_landmarks(np.array(boxes, float).reshape(-1, 4), np.linspace(0.9, 0.5, len(boxes)))
+
+
+def labelled(*boxes):
+    faces = np.zeros((len(boxes), FACE_WIDTH))
+    faces[:, BOX] = boxes
+    return faces
 
 
 def test_average_precision_by_hand():
-    truth = np.array([[0.0, 0, 20, 20], [50, 0, 70, 20], [100, 0, 120, 20], [150, 0, 170, 20]])
-    found = np.array([truth[0], truth[2], [300, 0, 320, 20], truth[0], truth[1]])  # hit, ignored, false, twice, hit
-    photos = [(Faces(found, np.array([0.9, 0.8, 0.7, 0.6, 0.5]), None), truth, np.array([True, True, False, True]))]
-    assert average_precision(*precision_recall(photos)) == pytest.approx(1 / 3 * 1 + 1 / 3 * 2 / 4)
+    boxes = np.array([[0.0, 0, 20, 20], [50, 0, 70, 20], [100, 0, 120, 20], [150, 0, 170, 20]])
+    truth = GroundTruth(boxes, {"hard": np.array([True, True, False, True])})
+    found = detections(boxes[0], boxes[2], [300, 0, 320, 20], boxes[0], boxes[1])  # hit, ignored, false, twice, hit
+    assert average_precision(*precision_recall([found], [truth], "hard")) == pytest.approx(1 / 3 * 1 + 1 / 3 * 2 / 4)
+
+
+def test_levels_recall_and_false_faces_by_hand(tmp_path):
+    large, small, elsewhere = [0, 0, 49, 50], [100, 0, 119, 19], [300, 0, 320, 20]
+    half_of_small = [100, 0, 109, 19]  # a match only because both end pixels count
+    stages = [detections(large, half_of_small, elsewhere), detections(large, elsewhere), detections(elsewhere)]
+    scores, _ = score_boxes(SimpleNamespace(url=str(tmp_path)), [Seen("a.jpg", labelled(large, small), stages)])
+    assert scores["easy"] == {"ap": 0, "faces": 1, "recall_pnet": 1, "recall_rnet": 1, "recall_onet": 0}
+    assert scores["hard"] == {"ap": 0, "faces": 2, "recall_pnet": 1, "recall_rnet": 0.5, "recall_onet": 0}
+    assert (scores["false_faces"], scores["boxes_per_photo"]) == (1, [3, 2, 1])
+
+
+def test_landmark_error_is_a_share_of_the_eye_distance():
+    faces = labelled([0, 0, 100, 100], [200, 0, 300, 100])
+    points = np.array([[30.0, 30], [70, 30], [50, 60], [35, 80], [65, 80]])
+    faces[:, LANDMARKS] = points.ravel()
+    points[2] += 6, 8
+    scores = score_landmarks([Seen("a.jpg", faces, [Faces(faces[:1, BOX], np.ones(1), points[None])])])
+    assert (scores["found"], scores["by_point"]["nose"], scores["error"]) == pytest.approx((0.5, 0.25, 0.05))
