@@ -1,6 +1,7 @@
 """Reading from web servers. fsspec lends its session; its own calls hide the status that tells a part from a whole."""
 
 import io
+from base64 import b64encode
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
 from html.parser import HTMLParser
@@ -25,11 +26,13 @@ def _get(url: str, take: Callable[["ClientResponse"], Awaitable[T]], headers: di
     from fsspec.asyn import sync
 
     timeout = ClientTimeout(sock_connect=_QUIET_SECONDS, sock_read=_QUIET_SECONDS)  # a large file may take any time
+    sent = {"Accept-Encoding": "identity", **(headers or {})}  # lengths and ranges count the file's own bytes
+    if login := urls.http_login(url):  # as a header, it stays out of aiohttp's errors
+        sent["Authorization"] = f"Basic {b64encode(login).decode()}"
 
     async def get(filesystem: "HTTPFileSystem", address: str) -> T:
         session = await filesystem.set_session()
-        unpacked = {"Accept-Encoding": "identity", **(headers or {})}  # lengths and ranges count the file's own bytes
-        async with session.get(filesystem.encode_url(address), headers=unpacked, timeout=timeout) as response:
+        async with session.get(filesystem.encode_url(address), headers=sent, timeout=timeout) as response:
             _check(response)
             return await take(response)
 
@@ -124,12 +127,11 @@ def index(url: str) -> dict[str, bool]:
 
     links = _Links()
     links.feed(_get(f"{url}/", take))
-    scheme, _, host, path = urls.split(urls.http_address(f"{url}/"))
-    folder = f"{scheme}://{host}/{path.partition('?')[0]}"
-    names = {}
-    for target in (urlsplit(urljoin(folder, target)) for target in links.targets):
+    address = urls.http_address(f"{url}/")
+    folder, names = urlsplit(address), {}
+    for target in (urlsplit(urljoin(address, link)) for link in links.targets):
         above, _, name = unquote(target.path).removesuffix("/").rpartition("/")
-        is_here = target.hostname == urlsplit(folder).hostname and f"{above}/" == unquote(urlsplit(folder).path)
+        is_here = target.hostname == folder.hostname and f"{above}/" == unquote(folder.path)
         if is_here and name not in ("", ".", ".."):
             names[name] = target.path.endswith("/")
     return names

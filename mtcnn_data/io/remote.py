@@ -77,7 +77,7 @@ def _translate(url: str, error: Exception) -> OSError:
         return FileNotFoundError(f"{redact(url)} does not exist")
     if isinstance(error, FileExistsError) or code in _LOST_RACE:
         return FileExistsError(f"{redact(url)} was written by someone else")
-    message = f"{redact(url)}: {type(error).__name__}: {redact(str(error))}"
+    message = f"{redact(url)}: {redact(str(error)) or type(error).__name__}"
     if isinstance(error, PermissionError) and code in (None, *_DENIED_OBJECT):
         return PermissionError(message)
     return Refused(message) if isinstance(error, PermissionError | Refused) else OSError(message)

@@ -2,14 +2,14 @@
 
 After `normal`, all that follows the host is a literal path: `f"{url}/{name}"` names a file in a folder, whatever
 characters the name holds. So that this holds for HTTP too, escapes such as %20 are undone, and the query moves in
-front of the host, beside the password. There `redact` hides both, and `http_address` puts it back for each request.
+front of the host, beside the password. There `redact` hides both, and each request puts them back.
 """
 
 import os
 import re
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, unquote_to_bytes
 
 from mtcnn_data.core.errors import UserError
 
@@ -67,13 +67,18 @@ def normal(location: Location) -> str:
 
 
 def http_address(url: str) -> str:
-    """A normal HTTP URL as it is sent to the server."""
+    """A normal HTTP URL as it is sent to the server: escaped, with its query, and without its login."""
     scheme, credentials, host, path = split(url)
-    login, _, query = credentials.partition("?")
-    authority = f"{quote(login, safe=':%')}@{host}" if login else host
+    query = credentials.partition("?")[2]
     path = _SLASH.join(quote(part, errors="surrogateescape") for part in path.split(_SLASH))
     query = quote(unquote(query), safe="%!$&'()*+,/:;=?@[]")  # as typed, since a signature may cover it
-    return f"{scheme}://{authority}/{path}?{query}" if query else f"{scheme}://{authority}/{path}"
+    return f"{scheme}://{host}/{path}?{query}" if query else f"{scheme}://{host}/{path}"
+
+
+def http_login(url: str) -> bytes | None:
+    """A normal HTTP URL's `user:password`, if it has one."""
+    user, _, password = split(url).credentials.partition("?")[0].partition(":")
+    return unquote_to_bytes(f"{user}:{password}") if user or password else None
 
 
 def parent(url: str) -> str:
