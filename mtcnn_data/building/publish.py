@@ -112,6 +112,7 @@ def _exchange(folder: _Folder, old: set[str], new: set[str]) -> None:
         storage.remove_tree(folder.incoming)
     if os.path.isdir(folder.aside) and not os.path.islink(folder.aside):
         _bring_back(folder, set(os.listdir(folder.aside)) - old - new)
+        storage.remove_tree(folder.aside)  # now, while the old description still says which files are ours
 
 
 def _replace_whole(folder: _Folder, old: set[str], new: set[str]) -> bool:
