@@ -3,99 +3,177 @@ import itertools
 import json
 import os
 import shutil
-import signal
-import subprocess
+from contextlib import contextmanager
+from pathlib import Path
 
-import psutil
+import msgspec
 import pytest
-from support import BIN, cli, flip_byte, own_dataset, tree, wait_for, write
+from support import cli, flip_byte, own_dataset, tree, write
 
 from mtcnn_data import UserError, build
 from mtcnn_data.building.lock import locked
+from mtcnn_data.building.stage import differences, staged
 from mtcnn_data.io import storage
-from mtcnn_data.store.dataset import Paths
+from mtcnn_data.store.dataset import Description, Paths
 
-MANY = ["--size", 12, "--negatives", 900]
+OLD = {"size": 12, "workers": 1, "val_share": 0.5, "seed": 5}  # it has a val shard, which the new one lacks
+NEW = {"size": 12, "workers": 1, "val_share": 0}
+NOTES = ("shards/crops-12/notes.txt", "manifests/crops-12/mine/notes.txt")
+
+
+class Killed(BaseException):
+    pass
 
 
 @pytest.fixture
 def small(tmp_path):
-    return own_dataset(tmp_path / "set", [[f"{index}.jpg", 60, 40, 130, 120] for index in range(30)])
+    return own_dataset(tmp_path / "set", [[f"{index}.jpg", 60, 40, 130, 120] for index in range(6)])
 
 
-@pytest.fixture(scope="module")
-def unbroken(demo, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("unbroken")
-    cli("data build --workers 1", demo, *MANY, "--out", folder)
-    return tree(folder)
+def published(out):
+    """The files outside .staging, also behind links."""
+    folders = (Path(out, name) for name in ("shards", "manifests"))
+    return {f"{folder.name}/{name}": digest for folder in folders for name, digest in tree(folder.resolve()).items()}
 
 
-@pytest.mark.parametrize("victim", ["parent", "worker", "interrupt"])
-def test_a_killed_build_leaves_no_orphan_and_resumes(demo, unbroken, tmp_path, victim):
-    command = list(map(str, [BIN / "mtcnn-data", "build", demo, *MANY, "--workers", 2]))
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job hands down its SIG_IGN
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
-    signal.signal(signal.SIGINT, before)
-    wait_for(lambda: any(tmp_path.glob(".staging/*/*/receipts/*")))
-    children = psutil.Process(process.pid).children()
-    workers = [child for child in children if "resource_tracker" not in " ".join(child.cmdline())]
-    if victim == "interrupt":
-        os.killpg(process.pid, signal.SIGINT)
-    else:
-        (workers[0] if victim == "worker" and workers else process).kill()
-    errors = process.communicate()[1]
-    assert process.returncode != 0 and "Traceback" not in errors
-    wait_for(lambda: not any(child.is_running() and child.status() != "zombie" for child in children), 20)
-    assert not (tmp_path / "manifests").exists()
-    cli("data build --workers 1", demo, *MANY)
-    assert tree(tmp_path) == unbroken
+def visible(out):
+    return {name: digest for name, digest in published(out).items() if "/." not in name}
 
 
-@pytest.mark.parametrize("overwrite", [False, True])
-def test_a_failure_at_any_write_is_finished_by_a_rerun(small, tmp_path, monkeypatch, overwrite):
-    build(small, size=12, out="wanted", workers=1)
-    build(small, size=12, out="old", workers=1, seed=5)
-    for failing in itertools.count():
-        out, calls = tmp_path / f"out{failing}", itertools.count()
-        if overwrite:
+@contextmanager
+def killed_at(step):
+    """Ends the block at its nth move or deletion, and at every one after that."""
+    steps = itertools.count()
+
+    def mortal(real):
+        def call(*arguments):
+            if next(steps) >= step:
+                raise Killed
+            return real(*arguments)
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "replace", mortal(os.replace))
+        for name in ("remove", "remove_tree"):
+            patch.setattr(storage, name, mortal(getattr(storage, name)))
+        yield
+
+
+@pytest.fixture
+def other_disk(monkeypatch):
+    """Folders named other-disk behave as if they were on one."""
+    replace = os.replace
+
+    def same_disk(first, second):
+        return len({"other-disk" in os.path.realpath(path) for path in (first, second)}) == 1
+
+    def replace_within_a_disk(source, target):
+        if not same_disk(os.path.dirname(source), os.path.dirname(target)):
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", replace_within_a_disk)
+    monkeypatch.setattr(storage, "on_same_disk", same_disk)
+
+
+def link_to_other_disk(out, name):
+    moved = Path(shutil.move(out / name, f"{out}-other-disk"))
+    (out / name).symlink_to(moved.absolute())
+
+
+@pytest.mark.parametrize("case", ["first", "overwrite", "notes", "shards", "manifests/crops-12", "staging deleted"])
+def test_a_kill_at_any_step_loses_nothing_and_a_rerun_finishes(small, tmp_path, other_disk, case):
+    notes = NOTES if case in ("notes", "shards", "staging deleted") else ()
+    for name, settings in ("wanted", NEW), ("old", OLD):
+        build(small, out=name, **settings)
+        for path in notes:
+            write(tmp_path / name / path, "mine")
+    for step in itertools.count():
+        out = tmp_path / f"out{step}"
+        if case != "first":
             shutil.copytree("old", out)
-
-        def full(real, failing=failing, calls=calls):
-            def call(*arguments):
-                if next(calls) == failing:
-                    raise OSError(errno.ENOSPC, "No space left on device")
-                return real(*arguments)
-
-            return call
-
-        with monkeypatch.context() as patch:
-            patch.setattr(os, "replace", full(os.replace))
-            patch.setattr(storage, "remove_tree", full(storage.remove_tree))
-            try:
-                build(small, size=12, out=out, workers=1, overwrite=overwrite)
-                break
-            except OSError:
-                pass
-        published = {name: digest for name, digest in tree(out).items() if not name.startswith(".")}
-        if "manifests/crops-12.json" in published:
-            assert published in (tree("wanted"), tree("old"))
-        build(small, size=12, out=out, workers=1, overwrite=overwrite)
-        assert tree(out) == tree("wanted")
-    assert failing > 8
+        if (out / case).exists():
+            link_to_other_disk(out, case)
+        try:
+            with killed_at(step):
+                build(small, out=out, overwrite=case != "first", **NEW)
+            break
+        except Killed:
+            pass
+        assert all((out / path).read_text() == "mine" for path in notes)
+        if (out / "manifests/crops-12.json").exists() and "/" not in case:
+            assert visible(out) in (visible("wanted"), visible("old"))
+        if case == "staging deleted":
+            shutil.rmtree(out / ".staging")
+        build(small, out=out, overwrite=case != "first", **NEW)
+        assert_same_files(out, "wanted")
+    assert step > 8
+    assert_same_files(out, "wanted")
 
 
-def test_only_our_own_files_are_ever_deleted(small, tmp_path):
-    notes = write(tmp_path / "shards/crops-12/notes.txt", "mine")
+def assert_same_files(out, wanted):
+    assert not Path(out, ".staging/crops-12").exists()
+    assert published(out).items() <= published(wanted).items()
+    for folder in ("shards/crops-12", "manifests/crops-12"):
+        assert tree(Path(out, folder).resolve()) == tree(Path(wanted, folder))
+    assert Path(out, "manifests/crops-12.json").read_bytes() == Path(wanted, "manifests/crops-12.json").read_bytes()
+
+
+def test_the_old_dataset_stays_whole_if_the_other_disk_fills_up(small, tmp_path, other_disk, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    build(small, out="out", **OLD)
+    before = published("out")
+    link_to_other_disk(tmp_path / "out", "shards")
+    monkeypatch.setattr(shutil, "copyfile", full)
+    with pytest.raises(OSError, match="No space"):
+        build(small, out="out", overwrite=True, **NEW)
+    assert published("out") == before
+
+
+def test_a_publish_that_version_1_left_half_done_is_finished(small, tmp_path):
+    """It was killed with the old folder of shards, and the user's notes in it, set aside under .staging."""
+    build(small, out="out", **OLD)
+    (new,) = build(small, out="new", **NEW)
+    shutil.copytree("new", "wanted")
+    for out in ("out", "wanted"):
+        write(tmp_path / out / NOTES[0], "mine")
+    paths = Paths(f"{tmp_path}/out", "crops-12")
+    work = staged(paths, new.description)
+    shutil.move("new", work.root)
+    os.rename(work.description, f"{paths.staging}/ready.json")
+    os.rename(paths.description, f"{paths.staging}/old.json")
+    os.rename(paths.shards, f"{work.shards}.old")
+    assert build(small, out="out", **NEW)[0].status == "built"
+    assert_same_files("out", "wanted")
+
+
+def test_a_folder_of_someone_elses_files_is_refused(small, tmp_path):
+    write(tmp_path / NOTES[0], "mine")
     with pytest.raises(UserError, match="no finished build"):
-        build(small, size=12, overwrite=True)
-    notes.unlink()
-    build(small, size=12, negatives=900, workers=1)
-    write(notes, "mine")
-    (built,) = build(small, size=12, overwrite=True)
-    assert {path.name for path in notes.parent.iterdir()} == {
-        "notes.txt",
-        *(f"{s.name}.tar" for s in built.description.shards),
-    }
+        build(small, overwrite=True, **NEW)
+
+
+def test_a_users_file_with_the_name_of_a_new_shard_is_not_written_over(small, tmp_path):
+    build(small, **NEW)
+    mine = write(tmp_path / "shards/crops-12/val-000000.tar", "mine")
+    before = published(tmp_path)
+    with pytest.raises(UserError, match=r"val-000000\.tar was not written by a build"):
+        build(small, overwrite=True, **OLD)
+    assert published(tmp_path) == before and mine.read_text() == "mine"
+
+
+def test_only_the_digests_that_the_old_description_has_are_compared():
+    def described(**digests):
+        fields = {"content": "crops", "size": 12, "recipe": {}, "versions": {}}
+        return msgspec.convert(fields | {"sources": [{"name": "set", "digests": digests}]}, Description)
+
+    new = described(labels="a", content="b")
+    assert differences(described(labels="a"), new) == []
+    assert differences(described(labels="x"), new) == ["the labels of set have changed"]
+    assert differences(described(labels="a", content="x"), new) == ["the contents of the photos of set have changed"]
 
 
 def test_a_second_build_on_one_output_is_refused(small, tmp_path):
@@ -112,4 +190,4 @@ def test_only_damaged_shards_are_rebuilt(demo, out, tmp_path):
     found = json.loads(cli("data verify manifests/crops-12 --json", status=1).stdout)
     assert sorted(found["damaged"]) == [str(shards[0]), str(shards[1])]
     assert build(demo, size=12, negatives=80, workers=1)[0].status == "mended"
-    assert tree(tmp_path) == tree(out) and shards[2].stat().st_mtime_ns == untouched
+    assert published(tmp_path) == published(out) and shards[2].stat().st_mtime_ns == untouched

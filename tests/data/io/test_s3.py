@@ -1,186 +1,138 @@
-"""A real Dask cluster, moto's S3 and a plain HTTP server, all on 127.0.0.1."""
+"""Storage, leases and publishing on moto's S3, on 127.0.0.1."""
 
 import json
 import os
-import subprocess
-import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
+import time
 
-import fsspec
 import pytest
 import servers
 import torch
-from distributed import Client
-from support import cli, free_port, tree, wait_for
+from support import cli, own_dataset, tree
 from torch.utils.data import DataLoader
 
-from mtcnn_data import CropLoader, FaceLoader, UserError, as_webdataset, build, build_faces
-from mtcnn_data.building import cluster as dask_backend
+from mtcnn_data import CropLoader, UserError, as_webdataset, build
+from mtcnn_data.building import lock
 from mtcnn_data.building.lock import locked
 from mtcnn_data.building.workers import run_tasks
 from mtcnn_data.io import remote, storage
-from mtcnn_data.store import reader
 from mtcnn_data.store.dataset import Paths
-from mtcnn_models import align, mine
 
-pytestmark = pytest.mark.xdist_group("scale")
+pytestmark = pytest.mark.xdist_group("s3")
+NO_SUCH_PROCESS = 2**22 + 1  # above Linux's highest
 
 
 @pytest.fixture(scope="module")
-def s3(demo, out):
-    with servers.moto() as port, pytest.MonkeyPatch.context() as patch:
-        for name, value in servers.s3_environment(port).items():
-            patch.setenv(name, value)
-        filesystem = fsspec.filesystem("s3", use_listings_cache=False)
-        filesystem.mkdir("bucket")
-        filesystem.put(f"{out}/", "bucket/stored/", recursive=True)
+def s3():
+    with servers.s3_bucket() as filesystem:
         yield filesystem
 
 
-@pytest.fixture(scope="module")
-def cluster(s3):
-    failures = {"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1"}
-    with (
-        servers.scheduler(**failures) as address,
-        servers.workers(address),
-        Client(address, set_as_default=False) as client,
-    ):
-        client.wait_for_workers(2, timeout=90)
-        yield address
+@pytest.fixture
+def small(tmp_path):
+    return own_dataset(tmp_path / "set", [[f"{index}.jpg", 60, 40, 130, 120] for index in range(4)])
 
 
-def only(files, name):
-    return {path: digest for path, digest in files.items() if name in path}
+def test_a_dataset_reads_as_the_local_one(s3, out, crops):
+    s3.put(f"{out}/", "bucket/stored/", recursive=True)
+    url = "s3://bucket/stored/manifests/crops-12"
+    there = DataLoader(CropLoader(url), None, num_workers=2)
+    assert all(torch.equal(a.images, b.images) for a, b in zip(CropLoader(crops), there, strict=True))
+    assert "is whole" in cli(f"data verify {url}").stdout
+    assert sum(1 for _ in as_webdataset(url, "val")) == CropLoader(crops, split="val").items
 
 
-def test_a_cluster_builds_the_same_bytes_from_and_to_s3(s3, cluster, demo, out):
-    s3.put(f"{demo}/", "bucket/data/", recursive=True)
-    build("s3://bucket/data", size=12, negatives=80, out="s3://bucket/built", scheduler=cluster)
-    build_faces(demo, size=32, out="s3://bucket/built", scheduler=cluster)
-    s3.get("bucket/built/", "copy/", recursive=True)
-    assert tree("copy") == only(tree(out), "crops-12") | only(tree(out), "faces-32")
-    assert b"dummy" not in s3.cat_file("bucket/built/manifests/crops-12.json")
-    assert build(demo, size=12, negatives=80, out="s3://bucket/built")[0].status == "unchanged"
-    (smaller,) = build(demo, size=12, out="s3://bucket/built", overwrite=True, workers=1)
-    assert len(s3.ls("bucket/built/shards/crops-12")) == len(smaller.description.shards)
+@pytest.mark.parametrize("name", ["run[1]", "ru?1", "r*", "run1::x", "run1#x", "run%31", "a b+c"])
+def test_a_path_is_never_a_pattern(s3, name):
+    storage.write("s3://bucket/names/run1/deep/file", b"neighbour")
+    folder = storage.normal(f"s3://bucket/names/{name}")
+    storage.write(f"{folder}/first", b"ours")
+    storage.move(f"{folder}/first", f"{folder}/deep/file")
+    assert storage.listing(folder) == {"deep": storage.FOLDER}
+    assert s3.cat_file(f"bucket/names/{name}/deep/file") == storage.read(f"{folder}/deep/file") == b"ours"
+    storage.remove_tree(folder)
+    assert s3.find("bucket/names") == ["bucket/names/run1/deep/file"]
 
 
-def test_mining_and_aligning_run_on_a_cluster(cluster, real):
-    assert mine(real / "celeba", size=24, scheduler=cluster)[0].description.rows > 500
-    assert align(real / "casia", size=32, scheduler=cluster)[0].description.rows == 274
+def test_a_version_or_keys_in_a_url_are_refused(s3):
+    s3.pipe_file("bucket/precious", b"mine")
+    with pytest.raises(UserError, match="cannot hold"):
+        storage.remove("s3://bucket/precious?versionId=1/.staging/lock")
+    assert s3.cat_file("bucket/precious") == b"mine"
+    error = cli("data inspect s3://KEY:hun/ter2@bucket/manifests/x", status=1).stderr
+    assert "AWS_ACCESS_KEY_ID" in error and "ter2" not in error
 
 
-def test_a_lost_worker_costs_only_its_task(cluster, tmp_path):
-    def task(number):
-        if number == 3 and not (tmp_path / "died").exists():
-            (tmp_path / "died").touch()
-            os._exit(1)
-        return number
-
-    assert sorted(run_tasks(task, [(n,) for n in range(8)], 8, None, cluster)) == list(range(8))
+def test_a_long_listing_has_stamps_that_follow_the_content(s3):
+    s3.pipe({f"bucket/many/{index}": b"same" for index in range(60)})
+    before = set(storage.scan("s3://bucket/many"))
+    s3.pipe_file("bucket/many/7", b"diff")
+    assert len(before) == 60 and [entry.name for entry in set(storage.scan("s3://bucket/many")) - before] == ["7"]
 
 
-def test_a_task_that_keeps_killing_workers_ends_the_build(cluster):
-    with pytest.raises(UserError, match="killed 2 workers"):
-        list(run_tasks(lambda: os._exit(1), [()], 1, None, cluster))
-
-
-def test_workers_that_differ_are_named_first(cluster, monkeypatch):
-    with pytest.raises(UserError, match=r"tcp://127.0.0.1:\d+ cannot see /no/such.jpg"):
-        list(run_tasks(int, [()], 1, None, cluster, needs=["/no/such.jpg"]))
-    monkeypatch.setattr("mtcnn_data.building.versions.__version__", "9.9")
-    with pytest.raises(UserError, match=r"has mtcnn-data [\d.]+, not 9.9"):
-        list(run_tasks(int, [()], 1, None, cluster))
-
-
-def test_a_cluster_that_loses_every_worker_does_not_hang(monkeypatch, tmp_path):
-    def task():
-        (tmp_path / "begun").touch()
-        threading.Event().wait(60)
-
-    with servers.scheduler() as address, ThreadPoolExecutor() as pool:
-        with servers.workers(address, 1):
-            result = pool.submit(list, run_tasks(task, [()], 1, None, address))
-            wait_for((tmp_path / "begun").exists)
-            monkeypatch.setattr(dask_backend, "NO_WORKER_SECONDS", 1)
-        with pytest.raises(UserError, match="no workers left"):
-            result.result(60)
-
-
-def test_a_live_lease_holds_and_a_dead_one_is_taken(s3):
-    paths = Paths("s3://bucket/leased", "crops-12")
-    with locked(paths):
-        note = json.loads(s3.cat_file(f"{paths.staging}.lock"))
-        with pytest.raises(UserError, match="Another build"), locked(paths):
-            pass
-    (dead := subprocess.Popen([sys.executable, "-c", ""])).wait()
-    s3.pipe_file(f"{paths.staging}.lock", json.dumps(note | {"pid": dead.pid}).encode())
-    with locked(paths):
-        assert json.loads(s3.cat_file(f"{paths.staging}.lock"))["pid"] == os.getpid()
-
-
-@pytest.fixture(scope="module")
-def http(out):
-    with servers.started(
-        sys.executable, "-m", "http.server", port := free_port(), "-b", "127.0.0.1", "-d", out, port=port
-    ):
-        yield f"http://127.0.0.1:{port}"
-
-
-@pytest.mark.parametrize("protocol", ["s3", "http"])
-def test_remote_datasets_read_as_local_ones(s3, http, crops, faces, protocol):
-    root = {"s3": "s3://bucket/stored", "http": http}[protocol]
-    remote = DataLoader(CropLoader(f"{root}/manifests/crops-12"), None, num_workers=2)
-    for here, there in (CropLoader(crops), remote), (FaceLoader(faces), FaceLoader(f"{root}/manifests/faces-32")):
-        assert all(torch.equal(a.images, b.images) for a, b in zip(here, there, strict=True))
-    assert "is whole" in cli(f"data verify {root}/manifests/crops-12").stdout
-    assert sum(1 for _ in as_webdataset(f"{root}/manifests/crops-12", "val")) == CropLoader(crops, split="val").items
+def test_overwriting_replaces_our_objects_alone(s3, small):
+    build(small, size=12, out="s3://bucket/over", workers=1, val_share=0.5)
+    s3.pipe_file("bucket/over/shards/crops-12/notes.txt", b"mine")
+    for out in ("s3://bucket/over", "wanted"):
+        build(small, size=12, out=out, workers=1, val_share=0, overwrite=True)
+    s3.get("bucket/over/", "copy/", recursive=True)
+    copy = tree("copy")
+    assert copy.pop("shards/crops-12/notes.txt")
+    assert copy == {name: digest for name, digest in tree("wanted").items() if not name.startswith(".staging")}
 
 
 @pytest.fixture
-def fetched(monkeypatch):
-    """The length of every piece of a shard that is requested."""
-    lengths, read = [], storage.read
-    monkeypatch.setattr(reader, "EXTENT_BYTES", 1 << 19)
-    monkeypatch.setattr(
-        storage, "read", lambda url, *span: lengths.extend(span and [span[1] - span[0]]) or read(url, *span)
-    )
-    return lengths
+def lease(s3, request, monkeypatch):
+    """A dataset's paths and the URL of its lease, with no waiting for another holder."""
+    monkeypatch.setattr(lock, "BEAT_SECONDS", 0.05)
+    paths = Paths(f"s3://bucket/{request.node.name}", "crops-12")
+    return paths, f"{paths.staging}.lock"
 
 
-def test_ranks_fetch_each_byte_about_once_within_the_cache_limit(s3, fetched, tmp_path):
-    for rank in range(2):
-        loader = CropLoader(
-            "s3://bucket/stored/manifests/crops-12", rank=rank, world_size=2, cache=f"c{rank}", cache_bytes=3 << 20
-        )
-        list(loader)
-        assert 0 < sum(path.stat().st_size for path in tmp_path.glob(f"c{rank}/*.extent")) <= 3 << 20
-    assert 1 <= sum(fetched) / (loader.items * 2048) < 1.1
+def test_a_live_lease_holds_and_a_dead_one_is_taken(s3, lease):
+    paths, url = lease
+    with locked(paths):
+        note = json.loads(s3.cat_file(url))
+        with pytest.raises(UserError, match="Another build is writing"), locked(paths):
+            pass
+    assert storage.size(url) is None
+    s3.pipe_file(url, json.dumps(note | {"pid": NO_SUCH_PROCESS}).encode())
+    with locked(paths):
+        assert json.loads(s3.cat_file(url))["pid"] == os.getpid()
 
 
-def test_a_cache_is_reused_and_heals(s3, fetched, tmp_path):
-    def epoch():
-        fetched.clear()
-        return sum(
-            len(batch.rows) for batch in CropLoader("s3://bucket/stored/manifests/crops-12", split="val", cache="c")
-        )
-
-    rows = epoch()
-    assert epoch() == rows and not fetched
-    next(tmp_path.glob("c/*.extent")).write_bytes(b"spoilt")
-    assert epoch() == rows and len(fetched) == 1
+def test_of_two_builds_that_find_a_stale_lease_one_gets_it(s3, lease, monkeypatch):
+    paths, url = lease
+    s3.pipe_file(url, b"stale")
+    monkeypatch.setattr(lock.Lease, "_is_abandoned", lambda *_: s3.pipe_file(url, b"the quicker build's") or True)
+    with pytest.raises(UserError, match="Another build is writing"), locked(paths):
+        pass
+    assert s3.cat_file(url) == b"the quicker build's"
 
 
-def test_passing_faults_are_retried_and_secrets_stay_out_of_errors(s3, monkeypatch):
-    faults = [ConnectionError("reset"), TimeoutError()]
+def test_a_holder_that_has_lost_its_lease_stops(s3, lease):
+    paths, url = lease
+    with locked(paths):
+        s3.pipe_file(url, b"another build's")
+        with pytest.raises(UserError, match="taken over"):
+            list(run_tasks(time.sleep, [(0.05,)] * 200, 200, 1))
+    assert s3.cat_file(url) == b"another build's"
 
-    def flaky(filesystem, path):
-        if faults:
-            raise faults.pop()
-        return filesystem.cat_file(path)
 
-    assert remote.call("s3://bucket/stored/manifests/crops-12.json", flaky).startswith(b"{")
-    monkeypatch.setattr(remote, "ATTEMPTS", 1)
-    error = cli(f"data inspect http://me:hunter2@127.0.0.1:{free_port()}/manifests/x?token=hunter2", status=1).stderr
-    assert "127.0.0.1" in error and "hunter2" not in error
+def test_a_build_that_has_lost_its_lease_publishes_nothing(s3, small, monkeypatch):
+    write = storage.write
+
+    def write_and_be_taken_over(url, *more):
+        write(url, *more)
+        if url.endswith("skipped.parquet"):
+            s3.pipe_file("bucket/lost/.staging/crops-12.lock", b"another build's")
+
+    monkeypatch.setattr(storage, "write", write_and_be_taken_over)
+    with pytest.raises(UserError, match="taken over"):
+        build(small, size=12, out="s3://bucket/lost", workers=1)
+    assert storage.listing("s3://bucket/lost").keys() == {".staging"}
+
+
+def test_a_write_whose_answer_was_lost_counts_as_done(s3):
+    s3.pipe_file("bucket/answer", b"our first try")
+    assert remote.write_if_unchanged("s3://bucket/answer", b"our first try", None)
+    assert not remote.write_if_unchanged("s3://bucket/answer", b"another", None)
