@@ -51,8 +51,8 @@ def _prelu_in_place(x: np.ndarray, slopes: np.ndarray) -> None:
     for y in range(len(x)):
         row = x[y]
         for at in range(len(row)):
-            value, slope = row[at], slopes[at]
-            row[at] = value if value > float32(0) else value * slope
+            # With an `if`, this is four times slower.
+            row[at] = max(row[at], float32(0)) + min(row[at], float32(0)) * slopes[at]
 
 
 @compiled
