@@ -33,7 +33,8 @@ def _run_layer(layer: Layer, x: Tensor) -> Tensor:
         return torch.prelu(mapped, layer.slope)
     values = mapped.permute(0, 2, 3, 1).contiguous().numpy()
     count, height, width, channels = values.shape
-    slopes = np.tile(layer.slope.numpy(), width * channels // len(layer.slope))
+    slope = layer.slope.numpy()  # one for each channel, or one for all
+    slopes = slope[None].repeat(width * channels // len(slope), axis=0).ravel()
     if isinstance(layer.pool, nn.MaxPool2d):
         size = int(layer.pool.kernel_size)  # type: ignore[arg-type]
         rows, columns = ((side - size + int(layer.pool.ceil_mode)) // 2 + 1 for side in (height, width))

@@ -11,7 +11,7 @@ import torch
 from mtcnn_data.core import geometry
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.windows.overlap import nms, paired_box_iou
-from mtcnn_models.core.weights import pick_device
+from mtcnn_models.core.devices import pick_device
 from mtcnn_models.detection import pyramid
 from mtcnn_models.detection.faces import Faces
 from mtcnn_models.detection.gpus import worker_device
