@@ -92,8 +92,8 @@ class Faces:
         count = self.count[people]
         shuffle_number, hand = np.divmod(epoch, -(-count // photos))
         faces = self._by_person[ranges(self._first[people], count)]
-        sort_keys = _scrambled(_scrambled(np.repeat(shuffle_number + salt, count)) + faces.astype(np.uint64))
-        shuffled = faces[np.lexsort((sort_keys, np.repeat(np.arange(len(people)), count)))]
+        chance = _hashed((np.repeat(shuffle_number, count) * len(self.positions) + faces) ^ salt)
+        shuffled = faces[np.argsort(np.repeat(np.arange(len(people)) << 32, count) + chance, kind="stable")]
         turns = (hand[:, None] * photos + np.arange(photos)) % count[:, None]
         return shuffled[(np.cumsum(count) - count)[:, None] + turns]
 
@@ -163,9 +163,9 @@ def _sources_of_names(frame: "FrameRows") -> pa.Array:
     return pc.if_else(in_own_source, sources, source_of_namesake)
 
 
-def _scrambled(values: np.ndarray) -> np.ndarray:
-    """SplitMix64's hash of each value. It shuffles a whole batch of people at once, each in their own way."""
+def _hashed(values: np.ndarray) -> np.ndarray:
+    """The top 32 bits of each value's SplitMix64 hash: random numbers for many people without a generator for each."""
     mixed = values.astype(np.uint64)
     mixed = (mixed ^ (mixed >> 30)) * 0xBF58476D1CE4E5B9
     mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EB
-    return mixed ^ (mixed >> 31)
+    return (mixed >> 32).astype(np.int64)

@@ -24,7 +24,7 @@ _ADDRESS = ("key", "shard", "offset")
 _PHOTO = ("image", "image_digest")
 _WINDOW = ("crop_x1", "crop_y1", "crop_x2", "crop_y2")
 _ORIGIN = (*_PHOTO, *_WINDOW, "angle", "flipped", "face", "length", "aligned")
-_ABOUT_THE_WINDOW = ("label", "kind", "iou", *TARGET_COLUMNS)  # other columns are about the photo
+_ABOUT_THE_WINDOW = {"label", "kind", "iou", *TARGET_COLUMNS}  # other columns are about the photo
 _ROUNDING = 0.01  # pixels or degrees that a trip through a text file may cost
 _READ_AGAIN = "Read the manifest again, and repeat your selection and edits."
 
@@ -59,6 +59,8 @@ class FrameRows:
         self._shards = shards
         self._frame = frame
         self._stored: dict[str, pa.Array] = {}
+        # Rows without a window may have a user's own `label`, which means nothing to us.
+        self._about_the_window = _ABOUT_THE_WINDOW if set(_WINDOW) <= set(shards.column_types) else set()
         self._check_seals()
         self.positions = self._locate()
         self._check_origin()
@@ -76,7 +78,7 @@ class FrameRows:
         """A column as the user means it, whatever dtype pandas has given it."""
         if name not in self._shards.column_types:
             return _as_arrow(self._frame[name])
-        if name in ("label", "kind") and self.edited(name).any():
+        if self._is_label(name) and self.edited(name).any():
             return pa.array(self.labels) if name == "label" else _kinds_of(self.labels)
         stored = self._read(name)
         edited = self.edited(name)
@@ -90,8 +92,8 @@ class FrameRows:
 
     def edited(self, name: str) -> np.ndarray:
         """bool (N,): where the frame says other than the manifest. An edit of `label` or `kind` counts for both."""
-        if name in ("label", "kind") and name in self._shards.column_types:
-            return self.labels != numbers_of(self._read("label"))
+        if self._is_label(name):
+            return self.labels != _to_numpy(self._read("label"))
         return self._differs(name)
 
     def has_edits(self, names: Iterable[str]) -> bool:
@@ -103,7 +105,7 @@ class FrameRows:
     @cached_property
     def labels(self) -> np.ndarray:
         """int64 (N,), from whichever of `label` and `kind` has been edited."""
-        labels = numbers_of(self._read("label")).astype(np.int64)
+        labels = _to_numpy(self._read("label")).astype(np.int64)
         by_label = self._differs("label")
         if by_label.any():
             given = _as_floats(self._frame["label"])
@@ -120,10 +122,13 @@ class FrameRows:
     def targets(self) -> np.ndarray:
         """float32 (N, 14): the box, then the landmarks. Either is all NaN where any of its values is absent."""
         self._read_together(TARGET_COLUMNS)
-        values = np.column_stack([numbers_of(self.column(name)) for name in TARGET_COLUMNS])
+        values = np.column_stack([_to_numpy(self.column(name)) for name in TARGET_COLUMNS])
         for part in (values[:, :4], values[:, 4:]):
             part[np.isnan(part).any(axis=1)] = np.nan
         return values
+
+    def _is_label(self, name: str) -> bool:
+        return name in ("label", "kind") and name in self._about_the_window
 
     def _check_seals(self) -> None:
         seen = self._frame.attrs.get(SEALS_ATTRIBUTE, {})
@@ -159,7 +164,7 @@ class FrameRows:
         if set(_WINDOW) <= set(shared):
             unproven = []
         elif set(_PHOTO) & set(shared):
-            unproven = [name for name in shared if name in _ABOUT_THE_WINDOW]
+            unproven = [name for name in shared if name in self._about_the_window]
         else:
             unproven = [name for name in shared if name not in _ORIGIN]
         self._read_together([*origin, *unproven])
@@ -208,7 +213,7 @@ class FrameRows:
             raise UserError(f"The DataFrame's `{name}` is {value} at position {row:,}. It must be {wanted}.")
 
 
-def numbers_of(column: pa.Array) -> np.ndarray:
+def _to_numpy(column: pa.Array) -> np.ndarray:
     """An Arrow column in NumPy, with NaN for a null number."""
     return column.to_numpy(zero_copy_only=False)
 
@@ -239,7 +244,7 @@ def _as_text(column: pd.Series) -> pa.Array:
 
 def _as_arrow(column: pd.Series) -> pa.Array:
     try:
-        values = pa.chunked_array(pa.table({"values": column})["values"]).combine_chunks()
+        values = pa.table({"values": column})["values"].combine_chunks()
     except pa.ArrowException:  # numbers among texts
         return _as_text(column)
     return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
@@ -250,9 +255,9 @@ def _equal(given: pd.Series, stored: pa.Array, tolerance: float) -> np.ndarray:
     if pa.types.is_floating(stored.type) or pa.types.is_integer(stored.type) or pa.types.is_boolean(stored.type):
         precision = np.float32 if stored.type == pa.float32() else np.float64
         values = _as_floats(given).astype(precision)
-        return np.isclose(values, numbers_of(stored.cast(pa.float64(), safe=False)), 0, tolerance, equal_nan=True)
+        return np.isclose(values, _to_numpy(stored.cast(pa.float64(), safe=False)), 0, tolerance, equal_nan=True)
     texts, stored = _as_text(given), stored.cast(pa.string())
-    equal = numbers_of(pc.equal(texts.fill_null(""), stored.fill_null("")))
+    equal = _to_numpy(pc.equal(texts.fill_null(""), stored.fill_null("")))
     # A CSV file turns the name "007" into the number 7.
     others = np.flatnonzero(~equal)
     numeric = others[[isinstance(value, int | float) for value in given.iloc[others].tolist()]]
