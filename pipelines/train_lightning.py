@@ -10,7 +10,6 @@ import lightning
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch.nn import functional as F
-from torch.utils.data import DataLoader
 
 from mtcnn_data import CropLoader
 from mtcnn_models import PNet
@@ -19,21 +18,9 @@ CHECKPOINT = Path("checkpoints/pnet.ckpt")
 
 
 class Classifier(lightning.LightningModule):
-    def __init__(self, loader, workers):
+    def __init__(self):
         super().__init__()
         self.net = PNet()
-        self.loader = loader
-        self.workers = workers
-
-    def train_dataloader(self):
-        if not self.workers:
-            return self.loader  # Lightning sets its epoch and saves its position
-        # A DataLoader hides the loader, so we set the epoch: here, because the first workers start at once ...
-        self.loader.set_epoch(self.current_epoch)
-        return DataLoader(self.loader, batch_size=None, num_workers=self.workers)
-
-    def on_train_epoch_start(self):
-        self.loader.set_epoch(self.current_epoch)  # ... and here for the later epochs
 
     def training_step(self, batch):
         losses = F.cross_entropy(self.net(batch.images).logits, (batch.labels > 0).long(), reduction="none")
@@ -46,7 +33,9 @@ class Classifier(lightning.LightningModule):
 def train(loader, epochs=2, workers=0):
     saver = ModelCheckpoint(CHECKPOINT.parent, CHECKPOINT.stem, enable_version_counter=False)
     trainer = lightning.Trainer(accelerator="cpu", devices=2, max_epochs=epochs, callbacks=saver, logger=False)
-    trainer.fit(Classifier(loader, workers), ckpt_path=CHECKPOINT if CHECKPOINT.exists() else None, weights_only=True)
+    # Lightning sets the epoch of these batches, and saves their position. A plain DataLoader would hide both from it.
+    batches = loader.with_workers(workers) if workers else loader
+    trainer.fit(Classifier(), batches, ckpt_path=CHECKPOINT if CHECKPOINT.exists() else None, weights_only=True)
 
 
 if __name__ == "__main__":

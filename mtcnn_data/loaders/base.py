@@ -2,10 +2,10 @@
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Generic, NamedTuple
+from typing import Any, Generic, NamedTuple, Self
 
 import numpy as np
-from torch.utils.data import IterableDataset
+from torch.utils.data import DataLoader, IterableDataset
 from xxhash import xxh3_64
 
 from mtcnn_data.core.errors import UserError
@@ -27,7 +27,18 @@ class _Position(NamedTuple):
     step: int
 
 
-class Loader(IterableDataset[Batch], Generic[Batch]):
+class _OwnSampler:
+    """Lightning calls `sampler.set_epoch` on whatever it iterates over, and expects a `batch_sampler` beside it."""
+
+    batch_sampler = None
+
+    @property
+    def sampler(self) -> Self:
+        """The object itself, which chooses its own rows."""
+        return self
+
+
+class Loader(_OwnSampler, IterableDataset[Batch], Generic[Batch]):
     """An epoch is a list of items, dealt to the ranks. Batch k depends on the settings, the epoch and k alone.
 
     Each pass moves on to the next epoch unless `set_epoch` says otherwise. A subclass writes `_batches`.
@@ -112,8 +123,6 @@ class Loader(IterableDataset[Batch], Generic[Batch]):
         raise NotImplementedError
 
     def __iter__(self) -> Iterator[Batch]:
-        self._ranks.begin_pass()
-        self._check_ranks()
         start = self._position = self._next_start()
         if not in_worker() or self._restored_in_worker:
             return self._pass_from_first_use()
@@ -148,6 +157,9 @@ class Loader(IterableDataset[Batch], Generic[Batch]):
         shared["workers_ran"] = in_worker()
 
     def _pass(self, start: _Position) -> Iterator[Batch]:
+        # Checked at the first batch: an error in `__iter__` would kill a persistent worker, and its message with it.
+        self._ranks.begin_pass()
+        self._check_ranks()
         worker, workers = worker_place()
         steps = range(start.step, len(self), workers)
         for batch, step in zip(self._batches(start.epoch, steps), steps, strict=True):
@@ -159,11 +171,6 @@ class Loader(IterableDataset[Batch], Generic[Batch]):
     def epoch(self) -> int:
         """The epoch that the next pass gives."""
         return self._next_start().epoch
-
-    @property
-    def sampler(self) -> "Loader[Batch]":
-        """The loader itself. Lightning calls `sampler.set_epoch` on whatever it trains on."""
-        return self
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next pass's epoch. A position restored within that epoch is kept."""
@@ -217,6 +224,44 @@ class Loader(IterableDataset[Batch], Generic[Batch]):
         self._go_to(_Position(whole_number("epoch", state["epoch"], 0), whole_number("step", state["step"], 0)))
         self._position_world_size = state["world_size"]
         self._restored_in_worker = in_worker()
+
+    def with_workers(self, workers: int, **options: Any) -> "WithWorkers[Batch]":
+        """The same batches, made by this many DataLoader workers. `options` go to `DataLoader`."""
+        return WithWorkers(self, DataLoader(self, batch_size=None, num_workers=workers, **options))
+
+
+class WithWorkers(_OwnSampler, Generic[Batch]):
+    """A loader's DataLoader, which unlike a plain one can be told the epoch and knows its position."""
+
+    def __init__(self, loader: Loader[Batch], batches: DataLoader[Batch]) -> None:
+        self.loader = loader
+        self._batches = batches
+        self._state: dict[str, int] | None = None  # kept here from a pass's start, since the workers run ahead
+
+    def __len__(self) -> int:
+        return len(self.loader)
+
+    def __iter__(self) -> Iterator[Batch]:
+        self.set_epoch(self.loader.epoch)  # takes the position back from the last pass's workers
+        state = self._state = self.loader.state_dict()
+        for batch in self._batches:
+            state["step"] += 1
+            yield batch
+        state.update(epoch=state["epoch"] + 1, step=0)
+
+    def set_epoch(self, epoch: int) -> None:
+        """As `Loader.set_epoch`."""
+        self.loader.set_epoch(epoch)
+        self._state = None
+
+    def state_dict(self) -> dict[str, int]:
+        """As `Loader.state_dict`. It holds for any number of workers."""
+        return dict(self._state or self.loader.state_dict())
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        """As `Loader.load_state_dict`."""
+        self.loader.load_state_dict(state)
+        self._state = None
 
 
 def _digest(parts: Sequence[object]) -> int:
