@@ -5,6 +5,7 @@ With a bucket, it measures reading from the S3 server at AWS_ENDPOINT_URL instea
 
 import json
 import os
+import runpy
 import sys
 import time
 from pathlib import Path
@@ -12,15 +13,20 @@ from pathlib import Path
 import fsspec
 import numpy as np
 import pandas as pd
-from common import HERE, header, row, scratch, timed
+from common import HERE, TINY, header, row, scratch, timed
 
 from mtcnn_data import CropLoader, build, build_faces
 from mtcnn_data.io import storage
 
 STREAM = [sys.executable, HERE / "peers/stream.py"]
+# The others are installed apart, so a tiny run does without them.
+PEERS = ["webdataset"] if TINY else ["litdata", "webdataset", "mosaic"]
 
 
 def rate(name, place, workers=0, cold=False, **options):
+    """Records a second, measured in a new process. `cold` first drops the dataset from the page cache."""
+    if TINY:
+        return runpy.run_path(str(STREAM[1]))["rate"](name, str(place), workers, json.dumps(options))
     if cold:
         os.sync()
         for path in Path(place).parent.parent.rglob("*.*"):
@@ -32,25 +38,30 @@ def rate(name, place, workers=0, cold=False, **options):
 
 
 def prepared(big, work, size):
-    sources, crowd = [f"{big}/wider", f"{big}/facepoint"], 60 if size == 12 else 2
-    manifest = build(sources, size=size, out=work / f"{size}/ours", crowd=crowd)[0].manifest
-    timed(*STREAM, "convert", manifest, work / f"{size}/peers")
-    return manifest, work / f"{size}/peers/litdata", work / f"{size}/peers/mosaic"
+    """Builds crops, and gives the place of each loader's copy of them."""
+    sources = [f"{big}/wider", f"{big}/facepoint"]
+    crowd = 60 if size == 12 else 2
+    (built,) = build(sources, size=size, out=work / f"{size}/ours", crowd=crowd, workers=1 if TINY else None)
+    peers = work / f"{size}/peers"
+    if not TINY:
+        timed(*STREAM, "convert", built.manifest, peers)
+    ours = dict.fromkeys(["CropLoader", "webdataset"], built.manifest)
+    return ours | {"litdata": peers / "litdata", "mosaic": peers / "mosaic"}
 
 
 def local(big, work):
-    header("Size", "Case", "Ours", "litdata", "webdataset", "mosaic", "x fastest peer")
-    for size in (12, 48):
-        manifest, litdata, mosaic = prepared(big, work, size)
+    header("Size", "Case", "Ours", *PEERS, "x fastest peer")
+    for size in (12,) if TINY else (12, 48):
+        places = prepared(big, work, size)
+        manifest = places["CropLoader"]
         cases = {"plain": {}, "2 workers": {"workers": 2}, "cold cache": {"cold": True}}
         for case, options in cases.items():
-            places = {"CropLoader": manifest, "litdata": litdata, "webdataset": manifest, "mosaic": mosaic}
-            rates = [rate(name, place, **options) for name, place in places.items()]
+            rates = [rate(name, places[name], **options) for name in ("CropLoader", *PEERS)]
             row(size, case, *rates, rates[0] / max(rates[1:]))
             if case == "plain":
                 for extra in ({"ratio": [3, 1, 1, 2]}, {"augment": True}):
                     ours = rate("CropLoader", manifest, **extra)
-                    row(size, next(iter(extra)), ours, "", "", "", ours / max(rates[1:]))
+                    row(size, next(iter(extra)), ours, *[""] * len(PEERS), ours / max(rates[1:]))
         if size == 12:
             images, loader = pd.read_parquet(manifest, columns=["image", "split"]), CropLoader(manifest)
     train = images.query("split == 'train'")["image"]
@@ -59,7 +70,9 @@ def local(big, work):
     row(float(np.mean(distinct)), float(np.mean([train.sample(512, random_state=n).nunique() for n in range(50)])))
 
     header("Faces", "FaceLoader", "PairLoader", "webdataset")
-    for built in build_faces(f"{big}/identities", size=[64, 160], out=work):
+    for built in build_faces(
+        f"{big}/identities", size=[64] if TINY else [64, 160], out=work, workers=1 if TINY else None
+    ):
         row(
             f"{built.description.size} px",
             *(rate(name, built.manifest) for name in ("FaceLoader", "PairLoader", "webdataset")),
@@ -67,7 +80,7 @@ def local(big, work):
 
 
 def remote(big, work, bucket):
-    _, litdata, _ = prepared(big, work, 12)
+    litdata = prepared(big, work, 12)["litdata"]
     filesystem = fsspec.filesystem("s3")
     filesystem.put(f"{work}/12/ours/", f"{bucket}/ours/", recursive=True)
     filesystem.put(f"{litdata}/", f"{bucket}/litdata/", recursive=True)

@@ -13,7 +13,8 @@ from torch.utils.data import DataLoader
 
 import mtcnn_data
 
-BATCH, SECONDS = 512, 2
+BATCH = 512
+SECONDS = 0 if os.environ.get("MTCNN_BENCHMARK_TINY") else 2  # 0 takes one batch
 os.environ |= {"LITDATA_DISABLE_VERSION_CHECK": "1"}
 
 
@@ -43,7 +44,7 @@ def convert(manifest, folder):
     cache.merge()
 
 
-def sizes(name, place, workers, options, cache):
+def open_loader(name, place, workers, options, cache):
     """An iterable of batches, and how to count one's records."""
     if name == "litdata":
         import litdata
@@ -69,17 +70,22 @@ def sizes(name, place, workers, options, cache):
 def rate(name, place, workers, options="{}"):
     """Over one epoch, or its first seconds. From a URL the first batch counts too, since it waits for data."""
     with tempfile.TemporaryDirectory() as cache:
-        loader, count = sizes(name, place, int(workers), json.loads(options), cache)
-        began, batches, records = time.perf_counter(), iter(loader), 0
-        if "://" not in place and not os.environ.get("COLD"):
+        loader, count = open_loader(name, place, int(workers), json.loads(options), cache)
+        began = time.perf_counter()
+        batches = iter(loader)
+        records = 0
+        if SECONDS and "://" not in place and not os.environ.get("COLD"):
             list(islice(batches, 1))
             began = time.perf_counter()
         for batch in batches:
             records += count(batch)
             if (spent := time.perf_counter() - began) > SECONDS:
                 break
-        print(round(records / spent))
+        return round(records / spent)
 
 
 if __name__ == "__main__":
-    convert(*sys.argv[2:]) if sys.argv[1] == "convert" else rate(*sys.argv[1:])
+    if sys.argv[1] == "convert":
+        convert(*sys.argv[2:])
+    else:
+        print(rate(*sys.argv[1:]))
