@@ -14,10 +14,10 @@ from mtcnn_data.core.errors import UserError
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_models.comparison.align import locate
-from mtcnn_models.comparison.scores import probability
 from mtcnn_models.core.weights import FORMAT_VERSION, pick_device
 from mtcnn_models.detection.detector import Detector, as_picture, groups
 from mtcnn_models.facenet.net import FaceNet
+from mtcnn_models.facenet.scores import probability
 from mtcnn_models.mtcnn.net import PNet
 from mtcnn_models.siamese.net import Siamese
 

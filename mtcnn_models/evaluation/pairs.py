@@ -7,7 +7,7 @@ import numpy as np
 from mtcnn_data.core.errors import UserError
 from mtcnn_models.comparison.comparer import THRESHOLD, Comparer
 from mtcnn_models.comparison.listed import Listed
-from mtcnn_models.comparison.scores import auc, roc
+from mtcnn_models.facenet.scores import auc, roc
 
 FALSE_ACCEPT_RATES = (0.1, 0.01, 0.001)
 _FOLDS = 10

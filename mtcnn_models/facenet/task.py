@@ -12,8 +12,8 @@ from mtcnn_data.core.console import progress
 from mtcnn_data.core.errors import DamagedShard, UserError
 from mtcnn_data.loaders.faces import FaceBatch, FaceLoader, Faces, PairLoader
 from mtcnn_data.store.reader import Reader
-from mtcnn_models.comparison.scores import auc, calibrate
 from mtcnn_models.facenet.net import EMBEDDING, FaceNet
+from mtcnn_models.facenet.scores import auc, calibrate
 from mtcnn_models.facenet.settings import FaceNetSettings
 from mtcnn_models.siamese.net import Siamese
 from mtcnn_models.training.task import TrainingTask, mean_of

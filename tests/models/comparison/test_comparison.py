@@ -10,8 +10,8 @@ from support import cli, photo, rows_of, texture, write
 
 from mtcnn_data import UserError
 from mtcnn_models import Comparer, FaceNet, align
-from mtcnn_models.comparison.scores import auc, calibrate
 from mtcnn_models.evaluation.pairs import score
+from mtcnn_models.facenet.scores import auc, calibrate
 
 
 @pytest.fixture(scope="module")
