@@ -1,18 +1,24 @@
 """The commands that align and compare faces."""
 
+import math
 from typing import Any
 
 import click
 
 import mtcnn_models
-from mtcnn_data.cli.options import build_options, json_option
+from mtcnn_data.cli.options import build_options, json_option, options
 from mtcnn_data.cli.program import emit
 from mtcnn_data.core.console import short
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.settings import FaceSettings
 from mtcnn_models.cli.options import model_options, plot_option
 
-fusion_option = click.option("--siamese-weight", type=float, help="Its share of a fused score.  [default: 0.01]")
+comparer_options = options(
+    model_options,
+    click.option("--false-match-rate", type=float, help="The share of different people called same.  [default: 0.01]"),
+    click.option("--assume-face", is_flag=True, help="Judge every picture, even without a usable face."),
+    click.option("--siamese-weight", type=float, help="Its share of a fused score.  [default: 0.01]"),
+)
 
 
 @click.command()
@@ -32,57 +38,65 @@ def align(sources: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 @click.command()
 @click.argument("photos", nargs=-1, metavar="[A B]")
 @click.option("--pairs", metavar="SOURCE", help="Compare a list of pairs, and print CSV.")
-@model_options
-@fusion_option
+@comparer_options
 @json_option
 def compare(photos: tuple[str, ...], pairs: str | None, as_json: bool, **flags: Any) -> None:
-    """Say whether two photos show the same person."""
+    """Say whether two photos show the same person. Without a verdict, the status is 1."""
     if len(photos) != (0 if pairs else 2):
         raise click.UsageError("Give two photos, or --pairs SOURCE.")
-    from mtcnn_models.comparison import listed
-    from mtcnn_models.detection.files import csv_text
-
     comparer = mtcnn_models.Comparer(**flags)
     if pairs:
-        rows = listed.as_rows(comparer, scored := listed.score_listed(comparer, pairs))
-        named = [dict(zip(listed.COLUMNS, row, strict=True)) for row in rows]
-        emit(as_json, named, csv_text([listed.COLUMNS, *rows]).rstrip("\n"))
-        if scored.left_out:
-            raise UserError(
-                f"{scored.left_out} of {len(rows) + scored.left_out} pairs lack a photo; the others are done."
-            )
-        return
+        _print_list(comparer, pairs, as_json)
+    else:
+        _print_pair(comparer, photos, as_json)
+
+
+def _print_pair(comparer: "mtcnn_models.Comparer", photos: tuple[str, ...], as_json: bool) -> None:
     match = comparer(*photos)
-    lines = [f"{'same person' if match.same else 'different people'} (score {match.score:.3f})"]
-    lines += [
-        f"No face was found in {short(photo)}, so the whole picture was used."
-        for photo, found in zip(photos, match.found, strict=True)
-        if not found
-    ]
-    emit(as_json, match._asdict(), "\n".join(lines))
+    faceless = " or ".join(short(photo) for photo, found in zip(photos, match.found, strict=True) if not found)
+    if math.isnan(match.cosine):
+        emit(as_json, match._asdict(), f"no verdict (no usable face in {faceless})")
+        raise UserError(
+            f"No usable face was found in {faceless}, so there is no verdict. Give a clearer photo, or add "
+            "--assume-face for pictures that are known to be faces."
+        )
+    if math.isnan(match.score):
+        emit(as_json, match._asdict(), f"no verdict (cosine {match.cosine:.3f})")
+        raise UserError("There is no verdict until the weights are fitted with `evaluate pairs --fit`.")
+    if faceless:
+        log.warning("No usable face was found in %s, so one was assumed.", faceless)
+    verdict = "same person" if match.same else "different people"
+    emit(as_json, match._asdict(), f"{verdict} (score {match.score:.3f}, threshold {comparer.threshold:.3f})")
+
+
+def _print_list(comparer: "mtcnn_models.Comparer", source: str, as_json: bool) -> None:
+    from mtcnn_models.comparison.listed import Row, compare_listed, read_pairs
+    from mtcnn_models.detection.files import csv_text
+
+    listed = read_pairs(comparer, source)
+    rows = compare_listed(comparer, listed)
+    emit(as_json, [row._asdict() for row in rows], csv_text([Row._fields, *rows]).rstrip("\n"))
+    if undecided := sum(row.score is None for row in rows):
+        faceless = sum(row.cosine is None for row in rows)
+        log.warning("%d of %d pairs have no verdict; %d lack a usable face.", undecided, len(rows), faceless)
+    if listed.left_out:
+        raise UserError(f"{listed.left_out} of {len(rows) + listed.left_out} pairs lack a photo; the others are done.")
 
 
 @click.command("pairs")
 @click.argument("source")
-@click.option("--fit", is_flag=True, help="Fit the fusion weight on these pairs, and store it in --weights.")
+@click.option("--fit", is_flag=True, help="Fit the score and thresholds on these pairs; store them in --weights.")
 @plot_option
-@model_options
-@fusion_option
+@comparer_options
 @json_option
-def evaluate_pairs(source: str, fit: bool, plot: str | None, as_json: bool, **flags: Any) -> None:
+def evaluate_pairs(source: str, plot: str | None, as_json: bool, **flags: Any) -> None:
     """Accuracy by LFW's ten folds, AUC, and true-accept rates."""
-    from mtcnn_models.comparison.comparer import save_weight
-    from mtcnn_models.comparison.listed import score_listed
     from mtcnn_models.core.plots import check_plot, plot_lines
     from mtcnn_models.evaluation import pair_table, pairs
 
     check_plot(plot)
-    comparer = mtcnn_models.Comparer(**flags)
-    listed = score_listed(comparer, source, labelled=True)
-    if fit:
-        comparer.siamese_weight = pairs.fit_weight(comparer, listed)
-        save_weight(flags["weights"], comparer.siamese_weight)
-    result, curves = pairs.score_pairs(comparer, listed)
+    result, curves = pairs.evaluate_pairs(source, **flags)
     if plot:
-        plot_lines(curves, plot, xlabel="false-accept rate", ylabel="true-accept rate", xscale="log")
+        lines = {f"{name} (AUC {result.models[name].auc:.3f})": curve for name, curve in curves.items()}
+        plot_lines(lines, plot, xlabel="false-accept rate", ylabel="true-accept rate", xscale="log")
     emit(as_json, result, pair_table.pairs(result))

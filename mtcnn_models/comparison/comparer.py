@@ -1,131 +1,258 @@
 """Comparing the faces in photos."""
 
-import json
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Any, NamedTuple
+import math
+import os
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import partial
+from operator import length_hint
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
-from torch import Tensor
+from PIL.Image import Image
+from xxhash import xxh3_128_digest
 
 from mtcnn_data.core.console import progress
-from mtcnn_data.core.errors import UserError
+from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
-from mtcnn_models.comparison.align import locate
-from mtcnn_models.core.weights import FORMAT_VERSION, pick_device
-from mtcnn_models.detection.detector import Detector, as_picture, groups
+from mtcnn_models.comparison.locate import landmark_detector, locate
+from mtcnn_models.comparison.quality import aligned_face, is_usable
+from mtcnn_models.comparison.verdict import NotFitted, check_rate, fused_threshold, load_fusion
+from mtcnn_models.core.devices import pick_device
+from mtcnn_models.detection.detector import PhotoLike, as_picture, groups
+from mtcnn_models.detection.threads import call_on_one_core, even_batch_size, map_batches
+from mtcnn_models.facenet.calibration import HOW_TO_FIT
 from mtcnn_models.facenet.net import FaceNet
-from mtcnn_models.facenet.scores import probability
+from mtcnn_models.facenet.pair_net import PairNet
 from mtcnn_models.mtcnn.net import PNet
 from mtcnn_models.siamese.net import Siamese
 
-SIAMESE_WEIGHT = 0.01
-THRESHOLD = 0.5
-FUSION_FILE = "fusion.json"
+_FACES_AT_ONCE = 16
 _PAIRS_AT_ONCE = 4096
 
 
 class Match(NamedTuple):
-    score: float  # 0..1: the chance of one person, if half of all pairs were
+    """The result for two photos. It is true if `same` is.
+
+    Attributes:
+        score: The probability that both show the same person, assuming even odds beforehand. NaN without a verdict.
+        same: Whether the score is above the threshold. False without a verdict.
+        found: Whether a usable face was found in a, and in b.
+        cosine: Of the two embeddings. NaN if a photo has none.
+    """
+
+    score: float
     same: bool
-    found: tuple[bool, bool]  # whether a face was found in a, and in b
+    found: tuple[bool, bool]
+    cosine: float
+
+    def __bool__(self) -> bool:
+        return self.same
 
 
 class Embedded(NamedTuple):
-    vectors: dict[str, Tensor]  # by model, a row for each photo
+    """The embeddings of N photos.
+
+    Attributes:
+        vectors: float32 (N, D), of unit length. A row is NaN where no usable face was found, unless one is assumed.
+        found: bool (N,), whether a usable face was found.
+    """
+
+    vectors: np.ndarray
+    found: np.ndarray
+
+
+class Features(NamedTuple):
+    """What the nets make of N photos: float32 (N, D) by net, with NaN rows as in `Embedded`, and bool (N,)."""
+
+    by_net: dict[str, np.ndarray]
     found: np.ndarray
 
 
 class Comparer:
-    """Takes each photo's most central face, or the whole picture where it finds none.
+    """Says whether two photos show the same person, and gives no verdict unless both have a usable face.
 
-    `weights` is a folder with FaceNet, the siamese model or both, which are then fused. Its detector is used
-    if it has one, and the bundled one otherwise.
+    Args:
+        weights: A folder with FaceNet, the siamese model or both, which are then fused, or None for the bundled
+            FaceNet. The folder's detector is used if it has one, and the bundled one otherwise.
+        false_match_rate: The share of pairs of different people that may be called the same. None is 0.01, or the
+            fixed threshold of version 1 weights.
+        assume_face: Judge every picture, by its best detection however poor, or else whole.
+        siamese_weight: The siamese model's share of a fused score. None is the stored one, or else 0.01.
+        device: A torch device's name, or None for a GPU where there is one.
+
+    Attributes:
+        threshold: The score that a pair must exceed. NaN if the weights have no fit, and so give no verdict.
     """
 
     def __init__(
-        self, weights: storage.Location | None = None, siamese_weight: float | None = None, device: str | None = None
+        self,
+        weights: storage.Location | None = None,
+        false_match_rate: float | None = None,
+        assume_face: bool = False,
+        *,
+        siamese_weight: float | None = None,
+        device: str | None = None,
     ) -> None:
+        check_rate(false_match_rate)
+        self.assume_face = assume_face
         self.device = pick_device(device)
-        self.nets: dict[str, FaceNet | Siamese] = {}
-        if Siamese.file_in(weights):
-            self.nets["siamese"] = Siamese.load(weights).to(self.device)
-        if FaceNet.file_in(weights) or not self.nets:
-            self.nets["facenet"] = FaceNet.load(weights).to(self.device)
-        for net in self.nets.values():
-            _check_embeddings(net, self.device)
-        self.detector = Detector(weights if PNet.file_in(weights) else None, device=device)
-        self.siamese_weight = _fitted_weight(weights) if siamese_weight is None else siamese_weight
-        if not 0 <= self.siamese_weight <= 1:
-            raise UserError(f"The siamese weight must lie in 0..1, not {self.siamese_weight}.")
+        self.nets = call_on_one_core(lambda: _load_nets(weights, self.device))
+        self.fusion = call_on_one_core(lambda: load_fusion(weights, self.nets, siamese_weight))
+        self.detector = landmark_detector(weights if PNet.file_in(weights) else None, device)
+        self.set_false_match_rate(false_match_rate)
 
-    def __call__(self, a: Any, b: Any) -> Match:
+    @property
+    def siamese_weight(self) -> float:
+        """The siamese model's share of a fused score."""
+        return self.fusion.siamese_weight
+
+    def set_false_match_rate(self, rate: float | None) -> None:
+        """Sets `threshold`. A rate that the weights have no fit for is a UserError; None then gives no verdicts."""
+        check_rate(rate)
+        self._unfitted_warning = ""
+        try:
+            self.threshold = fused_threshold(self.nets, self.fusion, rate)
+        except NotFitted as error:
+            if rate is not None:
+                raise
+            self.threshold = math.nan
+            self._unfitted_warning = str(error)
+        self.false_match_rate = rate
+
+    def __call__(self, a: PhotoLike, b: PhotoLike) -> Match:
+        """Compares two photos, each as `Detector` takes it."""
         return self.pairs([(a, b)])[0]
 
-    def pairs(self, pairs: Iterable[tuple[Any, Any]]) -> list[Match]:
-        """Compares many pairs, embedding each distinct photo once."""
-        photos, index, sides = list[Any](), dict[Any, int](), []
-        for photo in (photo for pair in pairs for photo in pair):
-            sides.append(index.setdefault(photo if isinstance(photo, str | Path) else id(photo), len(index)))
-            if sides[-1] == len(photos):
-                photos.append(photo)
-        if not photos:
-            return []
-        embedded, rows = self.embed(map(as_picture, photos), len(photos)), np.reshape(sides, (-1, 2))
-        scores, found = self.fuse(self.scores(embedded, rows)).tolist(), embedded.found[rows].tolist()
-        return [Match(score, score >= THRESHOLD, (a, b)) for score, (a, b) in zip(scores, found, strict=True)]
+    def pairs(self, pairs: Iterable[tuple[PhotoLike, PhotoLike]]) -> list[Match]:
+        """Compares many pairs, and embeds each distinct photo once. A generator may refill one array or file."""
+        sides: list[int] = []
+        features = self.features(_distinct_pictures(pairs, sides))
+        return self.matches(features, np.array(sides, np.int64).reshape(-1, 2))
 
-    @torch.inference_mode()
-    def embed(self, pictures: Iterable[LazyImage], count: int) -> Embedded:
-        vectors, found = {name: list[Tensor]() for name in self.nets}, []
-        with progress(count * (count > 2), "photos") as bar:
+    def embed(self, photos: PhotoLike | Iterable[PhotoLike]) -> Embedded:
+        """FaceNet's embedding of each photo's main face, or with the siamese model alone, its trunk's features.
+
+        Args:
+            photos: Several photos, such as a list, a generator or an (N, H, W, 3) array. One photo gives one row.
+        """
+        several = cast(Iterable[PhotoLike], [photos] if _is_one_photo(photos) else photos)
+        features = self.features(map(as_picture, several), length_hint(several))
+        return Embedded(_unit_vectors(features), features.found)
+
+    def features(self, pictures: Iterable[LazyImage], count: int = 0) -> Features:
+        """Finds and describes each decoded picture's main face. `count`, their number, is for the progress bar."""
+        parts = {name: [np.empty((0, net.features), np.float32)] for name, net in self.nets.items()}
+        found: list[bool] = []
+        with progress(count if count > 2 else 0, "photos") as bar:
             for group in groups(pictures):
                 located = locate(self.detector, group)
-                found += [place.landmarks is not None for place in located]
+                usable = [is_usable(one) for one in located]
+                judged = [at for at in range(len(group)) if usable[at] or self.assume_face]
                 for name, net in self.nets.items():
-                    faces = torch.from_numpy(np.stack([place.face(net.size) for place in located]))
-                    vectors[name].append(net.describe(faces.to(self.device).permute(0, 3, 1, 2)))
+                    rows = np.full((len(group), net.features), np.nan, np.float32)
+                    if judged:
+                        rows[judged] = self._describe(net, [aligned_face(located[at], net.size) for at in judged])
+                    parts[name].append(rows)
+                found += usable
                 bar.update(len(group))
-        return Embedded({name: torch.cat(parts) for name, parts in vectors.items()}, np.array(found))
+        return Features({name: np.concatenate(rows) for name, rows in parts.items()}, np.array(found, bool))
 
-    @torch.inference_mode()
-    def scores(self, embedded: Embedded, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """Each model's calibrated score for rows of two photo indices."""
+    def similarities(self, features: Features, sides: np.ndarray) -> dict[str, np.ndarray]:
+        """Each net's (P,) similarities for (P, 2) indices of photos. NaN where a photo has no features."""
+
+        @torch.inference_mode()
+        def similarity(name: str, batch: np.ndarray) -> np.ndarray:
+            a, b = torch.from_numpy(features.by_net[name][batch]).to(self.device).unbind(dim=1)
+            return self.nets[name].similarity(a, b).cpu().numpy()
+
+        batches = _batches(sides, _PAIRS_AT_ONCE)
+        return {
+            name: np.concatenate(map_batches(partial(similarity, name), batches, self.device)) for name in self.nets
+        }
+
+    def scores(self, features: Features, sides: np.ndarray) -> dict[str, np.ndarray]:
+        """Each net's scores, as `similarities`. They are all NaN for a net that is not calibrated."""
         scores = {}
-        for name, net in self.nets.items():
-            vectors = embedded.vectors[name]
-            parts = [
-                net.similarity(*vectors[part].unbind(dim=1)) for part in torch.from_numpy(rows).split(_PAIRS_AT_ONCE)
-            ]
-            scores[name] = probability(torch.cat(parts).cpu().numpy(), net.metadata["calibration"])
+        for name, similarities in self.similarities(features, sides).items():
+            calibration = self.nets[name].calibration
+            clarity = np.square(features.by_net[name]).sum(axis=1)[sides]
+            scores[name] = calibration.scores(similarities, clarity) if calibration else np.full(len(sides), np.nan)
         return scores
 
-    def fuse(self, scores: dict[str, np.ndarray], weight: float | None = None) -> np.ndarray:
-        if len(scores) == 1:
-            return next(iter(scores.values()))
-        weight = self.siamese_weight if weight is None else weight
-        return weight * scores["siamese"] + (1 - weight) * scores["facenet"]
+    def matches(self, features: Features, sides: np.ndarray) -> list[Match]:
+        """The results for (P, 2) indices of photos."""
+        scores = self.fusion.mean(self.scores(features, sides))
+        if math.isnan(self.threshold):
+            scores = np.full(len(sides), np.nan)
+        if self._unfitted_warning:
+            log.warning("%s Until then there is a cosine but no verdict.", self._unfitted_warning)
+            self._unfitted_warning = ""
+        vectors = _unit_vectors(features)
+        found = features.found.tolist()
+        return [
+            Match(score, score > self.threshold, (found[a], found[b]), float(vectors[a] @ vectors[b]))
+            for score, (a, b) in zip(scores.tolist(), sides.tolist(), strict=True)
+        ]
+
+    def _describe(self, net: PairNet, faces: Sequence[np.ndarray]) -> np.ndarray:
+        @torch.inference_mode()
+        def describe(batch: np.ndarray) -> np.ndarray:
+            return net.describe(torch.from_numpy(batch).to(self.device).permute(0, 3, 1, 2)).cpu().numpy()
+
+        size = even_batch_size(len(faces), _FACES_AT_ONCE) if self.device.type == "cpu" else len(faces)
+        return np.concatenate(map_batches(describe, _batches(np.stack(faces), size), self.device))
+
+
+def _batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return np.split(rows, range(size, len(rows), size))
+
+
+def _unit_vectors(features: Features) -> np.ndarray:
+    vectors = features.by_net["facenet" if "facenet" in features.by_net else "siamese"]
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def _is_one_photo(photos: object) -> bool:
+    if isinstance(photos, np.ndarray):
+        return photos.dtype.kind not in "OU" and photos.ndim < 4  # an array may also hold paths
+    return isinstance(photos, str | bytes | os.PathLike | Image) or not isinstance(photos, Iterable)
+
+
+def _distinct_pictures(pairs: Iterable[tuple[PhotoLike, PhotoLike]], sides: list[int]) -> Iterator[LazyImage]:
+    """Each distinct picture as it first comes. Appends to `sides` each photo's index among them."""
+    indices: dict[Hashable, int] = {}
+    for pair in pairs:
+        if _is_one_photo(pair) or len(photos := list(pair)) != 2:
+            raise UserError("`pairs` takes pairs of photos, as in comparer.pairs([(a, b), (a, c)]).")
+        for photo in photos:
+            key: Hashable
+            if isinstance(pairs, Sequence) and isinstance(photo, str | os.PathLike):
+                key = os.fspath(photo)
+            else:  # a generator may rewrite a file, and any array may be refilled
+                photo = as_picture(photo)
+                key = photo.pixels.shape, xxh3_128_digest(photo.pixels.data)
+            if key not in indices:
+                indices[key] = len(indices)
+                yield as_picture(photo)
+            sides.append(indices[key])
+
+
+def _load_nets(weights: storage.Location | None, device: torch.device) -> dict[str, PairNet]:
+    kinds = [kind for kind in (Siamese, FaceNet) if kind.file_in(weights)] or [FaceNet]
+    nets: dict[str, PairNet] = {kind.name: kind.load(weights).to(device) for kind in kinds}
+    for net in nets.values():
+        _check_features(net, device)
+        unvalidated = "metrics" in net.metadata and "val_auc" not in net.metadata["metrics"]
+        if unvalidated and net.calibration and not net.calibration.thresholds:  # version 1 stored a placeholder
+            log.warning("The %s weights' threshold was never fitted. Fit it with %s.", net.name, HOW_TO_FIT)
+    return nets
 
 
 @torch.inference_mode()
-def _check_embeddings(net: FaceNet | Siamese, device: torch.device) -> None:
+def _check_features(net: PairNet, device: torch.device) -> None:
     ramp = torch.linspace(0, 255, net.size, device=device).expand(3, net.size, net.size)
     one, other = net(torch.stack([ramp, ramp.mT.flip(1)]))
     if not (one - other).norm() > 1e-5 * one.norm():
         raise UserError(f"The {net.name} weights give constant or NaN embeddings. Train them for longer.")
-
-
-def _fitted_weight(weights: storage.Location | None) -> float:
-    if weights is None or not (path := Path(weights) / FUSION_FILE).is_file():
-        return SIAMESE_WEIGHT
-    try:
-        return float(json.loads(path.read_bytes())["siamese_weight"])
-    except (ValueError, KeyError, TypeError):
-        raise UserError(f"{path} is damaged. Remove it, or fit it again with `evaluate pairs --fit`.") from None
-
-
-def save_weight(weights: storage.Location, weight: float) -> None:
-    document = {"format_version": FORMAT_VERSION, "siamese_weight": weight}
-    storage.write(f"{storage.normal(weights)}/{FUSION_FILE}", json.dumps(document).encode())

@@ -7,10 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mtcnn_models.core.weights import Model, State
+from mtcnn_models.core.weights import State
+from mtcnn_models.facenet.calibration import Calibration
+from mtcnn_models.facenet.pair_net import PairNet, resize
 
 EMBEDDING = 128
+# The output channels and the stride of each depthwise-separable block.
 _STAGES = (((64, 1), (128, 2), (128, 1), (256, 2), (256, 1)), ((512, 2), *[(512, 1)] * 5), ((1024, 2), (1024, 1)))
+_PUBLISHED_CALIBRATION = Calibration((15.0, 0.4))  # a cosine of 0.4 is the customary distance of 1.1
 
 
 # 27 random layers without shortcuts scramble the picture, and take thousands of steps to recover. So each starts
@@ -37,69 +41,79 @@ class _Depthwise(nn.Conv2d):
         return super().forward(x)
 
 
-def _unit(convolution: nn.Conv2d) -> list[nn.Module]:
+def _conv_bn_relu(convolution: nn.Conv2d) -> list[nn.Module]:
     norm = nn.BatchNorm2d(convolution.out_channels)
     nn.init.ones_(norm.bias)
     return [convolution, norm, nn.ReLU6(inplace=True)]
 
 
-def resized(images: Tensor, size: int) -> Tensor:
-    x = images.to(torch.float32, memory_format=torch.channels_last)
-    return x if x.shape[2:] == (size, size) else F.interpolate(x, (size, size), mode="bilinear", antialias=True)
+def _block(channels: int, out_channels: int, stride: int) -> nn.Sequential:
+    depthwise = _Depthwise(channels, channels, 3, stride, 1, groups=channels, bias=False)
+    pointwise = _Pointwise(channels, out_channels, 1, bias=False)
+    return nn.Sequential(*_conv_bn_relu(depthwise), *_conv_bn_relu(pointwise))
 
 
-class FaceNet(Model):
-    """(N, 3, S, S) RGB pixels of 0..255 to (N, 128) unit vectors. Other sizes than `size` are resized."""
+class FaceNet(PairNet):
+    """MobileNetV1 with a 128-value embedding.
 
-    name, published_files = "facenet", ("facenet_mobilenet.pth",)
+    Args:
+        size: The side of its input, in pixels. Faces of other sizes are resized.
+        dropout: Before the last layer, in training.
+    """
+
+    name = "facenet"
+    published_files = ("facenet_mobilenet.pth",)
+    features = EMBEDDING
 
     def __init__(self, size: int = 160, dropout: float = 0.5) -> None:
         super().__init__(size=size)
-        # A distance of 1.1 and no discount, until both are fitted on validation pairs.
-        self.metadata = {"calibration": [15.0, 0.4], "discount": [0.0, 0.0]}
-        self.size, width = size, 32
-        stages = [[nn.Sequential(*_unit(nn.Conv2d(3, width, 3, 2, 1, bias=False)))], [], []]
-        for blocks, layout in zip(stages, _STAGES, strict=True):
-            for wider, stride in layout:
-                depthwise = _Depthwise(width, width, 3, stride, 1, groups=width, bias=False)
-                blocks.append(nn.Sequential(*_unit(depthwise), *_unit(_Pointwise(width, wider, 1, bias=False))))
-                width = wider
-        self.stages = nn.Sequential(*(nn.Sequential(*blocks) for blocks in stages))
+        self.size = size
+        channels = 32
+        stem = nn.Sequential(*_conv_bn_relu(nn.Conv2d(3, channels, 3, 2, 1, bias=False)))
+        stages = [nn.Sequential(stem), nn.Sequential(), nn.Sequential()]
+        for stage, layout in zip(stages, _STAGES, strict=True):
+            for out_channels, stride in layout:
+                stage.append(_block(channels, out_channels, stride))
+                channels = out_channels
+        self.stages = nn.Sequential(*stages)
         self.dropout = nn.Dropout(dropout)
-        self.bottleneck = nn.Linear(width, EMBEDDING, bias=False)
+        self.bottleneck = nn.Linear(channels, EMBEDDING, bias=False)
         self.norm = nn.BatchNorm1d(EMBEDDING, eps=0.001)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def embed(self, pixels: Tensor) -> Tensor:
+        """As `forward`, for float pixels, which are not resized."""
         # Averaged in this order, the gradient stays channels-last, which is three times as quick.
         features = self.dropout(self.stages(pixels / 255).permute(0, 2, 3, 1).flatten(1, 2).mean(dim=1))
         return F.normalize(self.norm(self.bottleneck(features).float()))
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.embed(resized(images, self.size))
+        """(N, 128) unit vectors for (N, 3, S, S) RGB faces of 0..255."""
+        return self.embed(resize(images, self.size))
 
     def describe(self, images: Tensor) -> Tensor:
         """The mean embedding of four views: a little nearer and further, each also mirrored.
 
         Its squared length, the face's clarity, is 1 where the views agree.
         """
-        margin, pixels = images.shape[2] // 24, images.float()
-        zoomed = torch.cat([resized(F.pad(pixels, [m] * 4, mode="replicate"), self.size) for m in (-margin, margin)])
+        margin = images.shape[2] // 24
+        pixels = images.float()
+        zoomed = torch.cat([resize(F.pad(pixels, [m] * 4, mode="replicate"), self.size) for m in (-margin, margin)])
         return torch.cat([self.embed(zoomed), self.embed(zoomed.flip(3))]).unflatten(0, (4, -1)).mean(dim=0)
 
     def similarity(self, a: Tensor, b: Tensor) -> Tensor:
-        """The cosine, discounted for clarity above a floor: two clear photos of one person are more alike."""
-        rate, floor = self.metadata["discount"]
-        above_a, above_b = ((side.square().sum(dim=1) - floor).relu() for side in (a, b))
-        return F.cosine_similarity(a, b) - rate * (above_a + above_b)
+        """The (N,) cosines of two sets of (N, 128) features."""
+        return F.cosine_similarity(a, b)
 
     @classmethod
     def from_published(cls, state: State) -> Self:
         """The well-known facenet_mobilenet.pth."""
-        net, mine = cls(), {}
+        renamed = {}
         for name, tensor in state.items():
             name = re.sub(r"^backbone\.model\.stage(\d)", lambda found: f"stages.{int(found[1]) - 1}", name)
             if not name.startswith("classifier."):
-                mine[name.replace("Bottleneck", "bottleneck").replace("last_bn", "norm")] = tensor
-        net.load_state_dict(mine)
+                renamed[name.replace("Bottleneck", "bottleneck").replace("last_bn", "norm")] = tensor
+        net = cls()
+        net.load_state_dict(renamed)
+        net.calibration = _PUBLISHED_CALIBRATION
         return net

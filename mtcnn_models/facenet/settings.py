@@ -11,12 +11,28 @@ from mtcnn_models.training.settings import OptimizerName, Positive, Rate, TrainS
 
 @dataclass(frozen=True)
 class ComparisonSettings(TrainSettings):
-    input_size: Annotated[int, Meta(ge=32, le=512)] | None = None  # the dataset's
+    """What FaceNet and the siamese model share.
+
+    Attributes:
+        input_size: The side of the net's input in pixels. By default that of a FaceNet's `start`, else the dataset's.
+        start: Weights to go on from.
+    """
+
+    input_size: Annotated[int, Meta(ge=32, le=512)] | None = None
     start: str | None = None
 
 
 @dataclass(frozen=True)
 class FaceNetSettings(ComparisonSettings):
+    """The keys of `[train.facenet]`.
+
+    Attributes:
+        photos: Of each person in a batch.
+        margin: Of the cosine softmax over the people.
+        triplet: The weight of the triplet loss.
+        dropout: Before the last layer.
+    """
+
     epochs: Positive = 100
     optimizer: OptimizerName = "muon"
     learning_rate: Rate = 0.003

@@ -8,5 +8,11 @@ from mtcnn_models.training.settings import Rate
 
 @dataclass(frozen=True)
 class SiameseSettings(ComparisonSettings):
+    """The keys of `[train.siamese]`.
+
+    Attributes:
+        freeze: Train the head alone, on features that are computed once, and so without augmentation.
+    """
+
     learning_rate: Rate = 0.001
     freeze: bool = True

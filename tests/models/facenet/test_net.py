@@ -1,13 +1,10 @@
+import numpy as np
 import torch
 
 from mtcnn_models import FaceNet
 
 
-def pixels(count, height, width=None):
-    return torch.randint(256, (count, 3, height, width or height), generator=torch.Generator().manual_seed(0)).byte()
-
-
-def test_facenet_mobilenet_loads_with_its_scaling(tmp_path):
+def test_facenet_mobilenet_loads_with_its_scaling_and_threshold(tmp_path):
     net, state = FaceNet().eval(), {"classifier.weight": torch.zeros(9, 128)}
     for name, tensor in net.state_dict().items():
         first, _, rest = name.partition(".")
@@ -17,4 +14,6 @@ def test_facenet_mobilenet_loads_with_its_scaling(tmp_path):
     torch.save(state, tmp_path / "facenet_mobilenet.pth")
     loaded, seen = FaceNet.load(tmp_path), []
     loaded.stages.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
-    assert torch.equal(loaded(pixels(1, 160)), net(pixels(1, 160))) and torch.equal(seen[0], pixels(1, 160) / 255)
+    pixels = torch.randint(256, (1, 3, 160, 160), generator=torch.Generator().manual_seed(0)).byte()
+    assert torch.equal(loaded(pixels), net(pixels)) and torch.equal(seen[0], pixels / 255)
+    assert loaded.calibration.scores(np.array([0.4])) == 0.5 and loaded.calibration.thresholds is None

@@ -3,14 +3,17 @@ import json
 import pytest
 import torch
 from safetensors.torch import save_file
-from support import cli
+from support import ROOT, cli
 
-from mtcnn_models import Comparer, Siamese, train
+from mtcnn_models import Comparer, FaceNet, Siamese, train
+from mtcnn_models.comparison.verdict import load_fusion
 from mtcnn_models.siamese import net as siamese
+
+V1_PAIRS = ROOT / "tests/fixtures/v1/data/lfw"
 
 
 @pytest.mark.parametrize("freeze", [True, False])
-def test_the_siamese_model_trains_and_fuses(demo, faces, tmp_path, monkeypatch, freeze):
+def test_the_siamese_model_trains_and_fuses(faces, tmp_path, monkeypatch, freeze):
     monkeypatch.setattr(siamese, "_BLOCKS", [(8, count) for _, count in siamese._BLOCKS])
     monkeypatch.setattr(siamese, "_HIDDEN", 64)
     torch.manual_seed(0)
@@ -25,7 +28,12 @@ def test_the_siamese_model_trains_and_fuses(demo, faces, tmp_path, monkeypatch, 
     assert changed != freeze
     if freeze:
         assert sum(calls) <= 150  # each photo's features once
-        Comparer().nets["facenet"].save("models")
-        result = json.loads(cli("models evaluate pairs --weights models --fit --json", demo / "lfw").stdout)
+        FaceNet.load().save("models")
+        result = json.loads(cli("models evaluate pairs --weights models --fit --assume-face --json", V1_PAIRS).stdout)
         assert set(result["models"]) == {"siamese", "facenet", "fused"}
-        assert Comparer("models").siamese_weight == result["siamese_weight"] != Comparer().siamese_weight == 0.01
+        fitted = Comparer("models")
+        assert fitted.siamese_weight == result["siamese_weight"] != 0.01
+        assert fitted.threshold == fitted.fusion.thresholds.at(0.01)
+        FaceNet(32).save("models")
+        assert FaceNet.load("models").calibration is None
+        assert load_fusion("models", fitted.nets | {"facenet": FaceNet.load("models")}, None).siamese_weight == 0.01
