@@ -13,7 +13,7 @@ from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.images.formats import is_photo
 from mtcnn_data.io import archives, storage
 from mtcnn_data.sources.scratch import Scratch, restored, stored
-from mtcnn_data.sources.text import Sheet
+from mtcnn_data.sources.sheet import Sheet
 
 _HIDDEN = (".", "__MACOSX")
 _FILES = "files (folder, key, name, photo, size, in_zip, PRIMARY KEY (folder, key, name)) WITHOUT ROWID"

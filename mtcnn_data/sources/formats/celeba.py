@@ -11,7 +11,7 @@ from mtcnn_data.images.picture import photo_size
 from mtcnn_data.sources.folder import Folder
 from mtcnn_data.sources.photo import SPLITS, Face, Format, Photo, Reading, Skip, box_around, corners
 from mtcnn_data.sources.scratch import Scratch
-from mtcnn_data.sources.text import Sheet
+from mtcnn_data.sources.sheet import Sheet
 
 BOXES, WILD, ALIGNED = "list_bbox_celeba", "list_landmarks_celeba", "list_landmarks_align_celeba"
 PARTITION, IDENTITY = "list_eval_partition", "identity_celeba"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.sources.folder import File
 from mtcnn_data.sources.photo import Format, Pair, Photo, Reading
-from mtcnn_data.sources.text import Sheet, is_number
+from mtcnn_data.sources.sheet import Sheet, is_number
 
 _LFW_LISTS = ("pairs", "pairsdevtest", "pairsdevtrain")
 _LFW_FOLDERS = ("lfw/lfw", "lfw", "lfw_funneled", "lfw-deepfunneled/lfw-deepfunneled", "lfw-deepfunneled", "")

@@ -16,7 +16,7 @@ from mtcnn_data.io import storage
 from mtcnn_data.io.text import decode
 from mtcnn_data.sources.folder import File
 from mtcnn_data.sources.photo import Face, Format, Photo, Reading, box_around, corners, split_named
-from mtcnn_data.sources.text import NAME_COLUMNS, column_key, find_columns
+from mtcnn_data.sources.sheet import NAME_COLUMNS, column_key, find_columns
 
 _COLUMNS: dict[str, Sequence[str]] = {
     "image": sorted(NAME_COLUMNS, key=lambda name: name == "imageid"),

@@ -10,7 +10,7 @@ from mtcnn_data.images.picture import photo_size
 from mtcnn_data.sources.folder import File
 from mtcnn_data.sources.photo import INVALID, SOUND, Face, Format, Photo, Reading, corners
 from mtcnn_data.sources.scratch import Scratch
-from mtcnn_data.sources.text import Row, Sheet, is_number
+from mtcnn_data.sources.sheet import Row, Sheet, is_number
 
 Entry = tuple[str, list[Face]]
 _SPELLINGS = ("retinaface", "official", "one-line")  # the richest first

@@ -9,7 +9,7 @@ from mtcnn_data.images.picture import photo_size
 from mtcnn_data.io.text import decode
 from mtcnn_data.sources.folder import File, Folder
 from mtcnn_data.sources.photo import Face, Format, Photo, Reading, Skip, corners
-from mtcnn_data.sources.text import is_number
+from mtcnn_data.sources.sheet import is_number
 
 _CLASS_FILES = ("data.yaml", "dataset.yaml", "data.yml", "classes.txt", "labels/classes.txt", "obj.names")
 
