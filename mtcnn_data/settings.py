@@ -16,7 +16,19 @@ Role = Literal["complete", "partial", "landmarks"]
 
 
 @dataclass(frozen=True)
-class Common:
+class LabelSettings:
+    """What the user says of labels that cannot be settled from the files alone. None leaves it to the files."""
+
+    boxes: Literal["auto", "corners", "xywh", "centres"] | None = None  # what four unnamed numbers mean
+    classes: tuple[str, ...] | None = None  # those that are faces
+    sizes: Literal["stretch", "ignore"] | None = None  # where a stated size is not the photo's
+    splits: dict[str, Literal["train", "val", "test"]] | None = None  # by the name of a file, a folder or a subset
+
+
+@dataclass(frozen=True)
+class Common(LabelSettings):
+    """The settings of every build."""
+
     size: tuple[Size, ...] = ()
     name: Name = "crops"
     seed: Seed = 0
@@ -38,7 +50,7 @@ class CropSettings(Common):
     crowd: Annotated[int, Meta(ge=1)] = limits.FACES_PER_PHOTO
     rotation: Annotated[float, Meta(ge=0, le=180)] = 5.0
     mirror: bool = True
-    boxes: Literal["auto", "corners", "xywh"] = "auto"
+    boxes: Literal["auto", "corners", "xywh", "centres"] = "auto"
     roles: dict[str, Role] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -1,5 +1,6 @@
 import logging
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ from mtcnn_data import build, build_faces
 from mtcnn_data.demo.layouts import write_demo
 
 os.environ |= {"OMP_NUM_THREADS": "1", "AWS_EC2_METADATA_DISABLED": "true"}
+_CACHE = tempfile.TemporaryDirectory(prefix="mtcnn-test-cache-")
+os.environ["XDG_CACHE_HOME"] = _CACHE.name
 if Path("/sys/class/net/lo").exists():
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)

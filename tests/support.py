@@ -14,6 +14,9 @@ from click.testing import CliRunner
 from PIL import Image
 
 from mtcnn_data.core.geometry import POINT_COLUMNS
+from mtcnn_data.settings import LabelSettings
+from mtcnn_data.sources.columns import FLAW
+from mtcnn_data.sources.photo import OTHER_CLASS
 from mtcnn_data.sources.source import read_sources
 
 ROOT = Path(__file__).parent.parent
@@ -51,11 +54,12 @@ def own_dataset(folder, rows):
     return folder
 
 
-def labels(source, need="boxes", **options):
+def labels(source, need="boxes", open_photos=True, **options):
     """What the readers make of a source: each photo's boxes, by path."""
-    (read,) = read_sources(source, need, **options)
+    (read,) = read_sources(source, need, LabelSettings(**options), open_photos=open_photos)
     photos = read.photos()
-    return {image: rows[:, :4].tolist() for image, rows in zip(photos.image, photos.each_faces(), strict=True)}
+    each = zip(photos.image, photos.each_faces(), strict=True)
+    return {image: rows[rows[:, FLAW] != OTHER_CLASS, :4].tolist() for image, rows in each}
 
 
 def rows_of(built):

@@ -57,7 +57,7 @@ def test_scripts(project):
 def test_the_crops_recipe_shows_the_defaults(project):
     recipe = Recipe("pipelines/crops.toml")
     assert recipe.settings(CropSettings, recipe.table("build"), {}) == replace(CropSettings(), size=(12, 24, 48))
-    assert recipe.table("build").keys() == vars(CropSettings()).keys()
+    assert recipe.table("build").keys() == {key for key, value in vars(CropSettings()).items() if value is not None}
     assert [built.status for built in build(recipe="pipelines/crops.toml", workers=1)] == [
         "unchanged",
         "built",

@@ -10,7 +10,10 @@ import numpy as np
 from mtcnn_data.building import plan
 from mtcnn_data.building.plan import Job, Made, Task
 from mtcnn_data.building.quotas import assign_roles, quotas
-from mtcnn_data.building.run import Built, Options, run
+from mtcnn_data.building.run import Built, Options, read_for_build, run
+from mtcnn_data.building.splits import assign_splits
+from mtcnn_data.core.arrays import hashes
+from mtcnn_data.core.arrow import Coded
 from mtcnn_data.core.errors import BadPhoto, UserError
 from mtcnn_data.core.geometry import FACE, FLIPPED, IOU, KIND, KINDS, WINDOW_WIDTH
 from mtcnn_data.images.picture import LazyImage
@@ -20,10 +23,8 @@ from mtcnn_data.settings import CropSettings
 from mtcnn_data.sources.columns import AnnotatedPhotos
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.photo import SPLITS, UNREADABLE, Skip
-from mtcnn_data.sources.source import read_sources
 from mtcnn_data.store import manifest, records
 from mtcnn_data.store.dataset import Count
-from mtcnn_data.store.manifest import Coded
 from mtcnn_data.windows.targets import targets
 
 TASK_ROWS = 8192
@@ -124,7 +125,8 @@ class CropMaker:
             "source": Coded(names, source),
             "image": Coded(photos.image, owner),
             "face": face,
-            "identity": Coded(photos.identity, owner),
+            "identity": photos.identities(owner, face),
+            **photos.further_columns(owner, face),
             "image_width": shapes[owner, 0],
             "image_height": shapes[owner, 1],
             "flipped": windows[:, FLIPPED],
@@ -150,19 +152,20 @@ def _counts(split: str, names: Sequence[str], rows: np.ndarray) -> list[Count]:
     return [Count(split, KINDS[kind], names[source], int(rows[source, kind])) for source, kind in np.argwhere(rows)]
 
 
-def crop_job(sources: Sources, settings: CropSettings, propose: Proposer) -> Job:
+def crop_job(sources: Sources, settings: CropSettings, propose: Proposer, options: Options | None = None) -> Job:
     if not settings.size:
         raise UserError("Say which crop size to build: --size 12 for P-Net, 24 for R-Net, 48 for O-Net.")
     record_bytes = {size: records.CropLayout(size).length for size in settings.size}
     per_face = settings.positives + settings.parts + settings.negatives + settings.landmarks + settings.background
     if per_face * max(record_bytes.values()) > plan.SHARD_BYTES:
         raise UserError(f"{per_face} crops a face at {max(record_bytes)} px would overflow a shard. Lower the counts.")
-    read = read_sources(sources, "boxes", settings.boxes)
+    read = read_for_build(sources, "boxes", settings, options or Options())
+    assign_splits(read, settings.val_share)
+    columns = plan.further_columns(read, [*manifest.CROPS.names, "image_digest"])
     assign_roles(read, dict(settings.roles))
     units, skipped, planned = [], [], np.zeros((len(SPLITS), len(read), 4), np.int64)
     unit_counts = [np.zeros(len(source), np.int16) for source in read]  # the limits keep all these within int16
     for number, source in enumerate(read):
-        plan.hold_out(source, settings.val_share)
         skipped += source.skipped
         for batch, photos in source.batches(source.sample(settings.limit)):
             rows, owner, left_out = quotas(photos, settings)
@@ -170,12 +173,14 @@ def crop_job(sources: Sources, settings: CropSettings, propose: Proposer) -> Job
             units.append(rows.astype(np.int16))
             unit_counts[number][batch] = np.bincount(owner, minlength=len(photos))
             skipped += left_out
-    images = (image for source in read for image in source.column("image"))
+    images = np.concatenate([hashes(source.files.image, seed=1) for source in read])
     work = plan.arrange(read, np.concatenate(unit_counts), np.concatenate(units), by=images)
     work.cost = work.units[:, 1:].sum(axis=1, dtype=np.int32) + PHOTO_COST * np.diff(work.owner, prepend=np.int32(-1))
     names = [source.name for source in read]
     counts = [count for split, rows in zip(SPLITS, planned, strict=True) for count in _counts(split, names, rows)]
-    return Job("crops", settings, work, CropMaker(propose, settings.seed), counts, record_bytes, skipped, TASK_ROWS)
+    return Job(
+        "crops", settings, work, CropMaker(propose, settings.seed), counts, record_bytes, skipped, TASK_ROWS, columns
+    )
 
 
 def build(sources: Sources = None, *, recipe: storage.Location | None = None, **keywords: Any) -> list[Built]:
@@ -186,4 +191,4 @@ def build(sources: Sources = None, *, recipe: storage.Location | None = None, **
     """
     options, file = Options.take(keywords), Recipe(recipe)
     settings = file.settings(CropSettings, file.table("build"), keywords)
-    return run(crop_job(sources, settings, RandomWindows(settings)), options)
+    return run(crop_job(sources, settings, RandomWindows(settings), options), options)

@@ -1,7 +1,7 @@
 """Building faces for comparison: one aligned JPEG for each photo."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,17 +10,17 @@ import simplejpeg
 
 from mtcnn_data.building import plan
 from mtcnn_data.building.plan import Job, Made, Task
-from mtcnn_data.building.run import Built, Options, run, tally
+from mtcnn_data.building.run import Built, Options, read_for_build, run, tally
+from mtcnn_data.building.splits import assign_splits
 from mtcnn_data.core.errors import BadPhoto, log
 from mtcnn_data.images.align import cut_face
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_data.recipe import Recipe
 from mtcnn_data.settings import FaceSettings
-from mtcnn_data.sources.columns import BOX, LANDMARKS, AnnotatedPhotos, hashes
+from mtcnn_data.sources.columns import BOX, LANDMARKS, AnnotatedPhotos
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.photo import SPLITS, UNREADABLE, Skip
-from mtcnn_data.sources.source import Source, read_sources
 from mtcnn_data.store import records
 from mtcnn_data.store.dataset import Count
 
@@ -92,38 +92,20 @@ class FaceMaker:
             yield Made(iter([*stored, records.END]), length, seal, columns, counts, skipped, {})
 
 
-def _linked(source: Source) -> np.ndarray:
-    """A name for each photo that is shared by all the photos that pairs link it to."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    a, b = source.pairs[(source.pairs[:, :2] >= 0).all(axis=1), :2].T
-    group = connected_components(coo_array((np.ones(len(a)), (a, b)), shape=(len(source),) * 2))[1]
-    return np.array(list(source.column("image")), object)[np.unique(group, return_index=True)[1]][group]
-
-
-def _keep_people_whole(sources: Sequence[Source]) -> None:
-    """A person listed in several splits goes to the last of them. Numbers name people within a source only."""
-    names = [
-        hashes(f"{source.name}/{name}" if name.isdigit() else name for name in source.column("identity"))
-        for source in sources
-    ]
-    for split in (plan.VAL, plan.TEST):
-        listed = np.concatenate([people[source.split == split] for source, people in zip(sources, names, strict=True)])
-        for source, people in zip(sources, names, strict=True):
-            source.split[np.isin(people, np.setdiff1d(listed, hashes([""]))) & (source.split < split)] = split
-
-
-def face_job(sources: Sources, settings: FaceSettings, frame: Framer, detecting: bool = False) -> Job:
+def face_job(
+    sources: Sources, settings: FaceSettings, frame: Framer, detecting: bool = False, options: Options | None = None
+) -> Job:
     """A framer that is `detecting` also takes photos without labels."""
-    read = read_sources(sources, "people", loose=detecting)
+    read = read_for_build(sources, "people", settings, options or Options(), loose=detecting)
     for source in read:
         source.role = "pairs" if len(source.pairs) else "people"
         log.info("%s%s.", source, f", with {len(source.pairs):,} listed pairs" if len(source.pairs) else "")
-        plan.hold_out(source, settings.val_share, _linked(source) if len(source.pairs) else None)
-    _keep_people_whole(read)
+    assign_splits(read, settings.val_share, keep_people=True)
     chosen = [np.bincount(source.sample(settings.limit), minlength=len(source)).astype(bool) for source in read]
-    each, together = np.concatenate(chosen).astype(np.int8), (name for source in read for name in source.groups())
+    each, together = (
+        np.concatenate(chosen).astype(np.int8),
+        np.concatenate([source.group_hashes(seed=1) for source in read]),
+    )
     work = plan.arrange(read, each, np.zeros((each.sum(), 1), np.int8), by=together)
     planned = (
         (source.name, np.bincount(source.split[mine]).tolist()) for source, mine in zip(read, chosen, strict=True)
@@ -131,11 +113,11 @@ def face_job(sources: Sources, settings: FaceSettings, frame: Framer, detecting:
     counts = tally(Count(SPLITS[at], "face", name, rows) for name, sizes in planned for at, rows in enumerate(sizes))
     record_bytes = {size: 5 * records.TAR + size * size // 2 for size in settings.size}  # typical of JPEG
     skipped, make = [skip for source in read for skip in source.skipped], FaceMaker(frame, settings.quality, detecting)
-    return Job("faces", settings, work, make, counts, record_bytes, skipped, TASK_PHOTOS)
+    return Job("faces", settings, work, make, counts, record_bytes, skipped, TASK_PHOTOS, {})
 
 
 def build_faces(sources: Sources = None, *, recipe: storage.Location | None = None, **keywords: Any) -> list[Built]:
     """`mtcnn-data build-faces` from Python. The keywords are its flags and the keys of a `[faces]` table."""
     options, file = Options.take(keywords), Recipe(recipe)
     settings = file.settings(FaceSettings, file.table("faces"), keywords)
-    return run(face_job(sources, settings, frame_by_labels), options)
+    return run(face_job(sources, settings, frame_by_labels, options=options), options)

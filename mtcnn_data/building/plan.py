@@ -1,15 +1,17 @@
 """Cuts a build into tasks. They depend on the data and the settings alone, never on the workers."""
 
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from mtcnn_data.building.splits import assign_splits
 from mtcnn_data.sources.columns import AnnotatedPhotos, hashes, ranges
 from mtcnn_data.sources.photo import SPLITS, Skip
-from mtcnn_data.sources.source import Source, gather
+from mtcnn_data.sources.settle.photos import printable
+from mtcnn_data.sources.settled import Source, attribute_types, gather
 from mtcnn_data.store.dataset import Count
 
 TRAIN, VAL, TEST = range(3)
@@ -80,20 +82,33 @@ class Job:
     record_bytes: dict[int, int]
     skipped: list[Skip]
     task_cost: int
+    columns: dict[str, str]
     recipe: dict[int, dict[str, Any]] = field(default_factory=dict)  # what else each size depends on
 
 
-def hold_out(source: Source, share: float, groups: Iterable[str] | None = None) -> None:
+def hold_out(source: Source, share: float) -> None:
     """Gives a source without `val` one, by a hash of the identity or photo, whatever the seed."""
-    if not (source.split == VAL).any():
-        chosen = hashes(source.groups(groups)) % np.uint64(10_000) < share * 10_000
-        source.split[chosen & (source.split == TRAIN)] = VAL
+    assign_splits([source], share)
 
 
-def arrange(sources: Sequence[Source], count: np.ndarray, units: np.ndarray, by: Iterable[str]) -> Work:
+def further_columns(sources: Sequence[Source], declared: Sequence[str]) -> dict[str, str]:
+    """Renames users' columns whose names the manifest already has, and returns them all with their types."""
+    taken = {name.lower(): "" for name in declared}
+    names = {}
+    for name in attribute_types(sources):
+        names[name] = printable(name)
+        while names[name].lower() in taken:  # DuckDB ignores case
+            names[name] = f"own_{names[name]}"
+        taken[names[name].lower()] = name
+    for source in sources:
+        source.faces.attributes = {names[name]: values for name, values in source.faces.attributes.items()}
+    return {"image_digest": "string"} | {name: str(kind) for name, kind in attribute_types(sources).items()}
+
+
+def arrange(sources: Sequence[Source], count: np.ndarray, units: np.ndarray, by: np.ndarray) -> Work:
     """Orders the photos by split, and within it by a hash, so that shards are mixed. Each has `count` units."""
     split = np.concatenate([source.split for source in sources])
-    order = np.lexsort((hashes(by, seed=1), split))
+    order = np.lexsort((by, split))
     order = order[count[order] > 0].astype(np.int32)
     units = units[ranges((np.cumsum(count) - count)[order], count[order])]
     owner = np.repeat(np.arange(len(order), dtype=np.int32), count[order])

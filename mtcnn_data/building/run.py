@@ -4,22 +4,29 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
 
 from mtcnn_data.building import plan
+from mtcnn_data.building.hashing import survey_on_workers
 from mtcnn_data.building.lock import locked
 from mtcnn_data.building.plan import SHARD_BYTES, Job, Maker, Task
 from mtcnn_data.building.stage import Receipt, Stage, differences, receipt_url
 from mtcnn_data.building.versions import versions
+from mtcnn_data.core.arrow import Coded
 from mtcnn_data.core.console import progress, readable
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
+from mtcnn_data.settings import Common
+from mtcnn_data.sources.discover import Sources
+from mtcnn_data.sources.format import Need
 from mtcnn_data.sources.photo import UNREADABLE, Skip
-from mtcnn_data.sources.source import check_bad_photos
+from mtcnn_data.sources.source import Source, check_bad_photos, read_sources
 from mtcnn_data.store import manifest, records
 from mtcnn_data.store.dataset import Count, Description, Paths, Shard, StoredDataset
 
@@ -63,6 +70,16 @@ class _Target:
     receipts: dict[str, Receipt] = field(default_factory=dict)
 
 
+def read_for_build(
+    sources: Sources, need: Need, settings: Common, options: Options, loose: bool = False
+) -> list[Source]:
+    """Reads the sources, and has the workers hash their photos. A dry run opens no photo."""
+    survey = partial(survey_on_workers, workers=options.workers, scheduler=options.scheduler)
+    return read_sources(
+        sources, need, settings, loose=loose, survey=survey, limit=settings.limit, open_photos=not options.dry_run
+    )
+
+
 def tally(counts: Iterable[Count]) -> list[Count]:
     rows = Counter[tuple[str, str, str]]()
     for count in counts:
@@ -84,6 +101,7 @@ def _target(job: Job, sources: list[dict[str, Any]], size: int, root: str) -> _T
         ),
         versions=versions(),
         sources=sources,
+        columns=job.columns,
         rows=rows,
         bytes=rows * (job.record_bytes[size] + _MANIFEST_ROW_BYTES),
         counts=job.counts,
@@ -165,6 +183,7 @@ def _run_tasks(job: Job, targets: Sequence[_Target], options: Options) -> None:
         (
             job.make,
             task,
+            {t.stage.plan.size: (t.existing or StoredDataset(t.stage.work, t.stage.plan)).schema for t in targets},
             {t.stage.plan.size: t.stage.work for t in targets if task.name in t.units.keys() - t.receipts.keys()},
         )
         for task in plan.tasks(job.work, left)
@@ -180,7 +199,7 @@ def _run_tasks(job: Job, targets: Sequence[_Target], options: Options) -> None:
             bar.update()
 
 
-def _execute(make: Maker, task: Task, outputs: dict[int, Paths]) -> dict[int, Receipt]:
+def _execute(make: Maker, task: Task, schemas: dict[int, pa.Schema], outputs: dict[int, Paths]) -> dict[int, Receipt]:
     """Runs in a worker. Running it twice writes the same bytes twice."""
     prefixes = {size: records.key_prefix(work.name, task.name) for size, work in outputs.items()}
     receipts = {}
@@ -188,9 +207,14 @@ def _execute(make: Maker, task: Task, outputs: dict[int, Paths]) -> dict[int, Re
         rows, shard, scratch = sum(count.rows for count in made.counts), None, f"{work.root}/tmp"
         if rows:
             path, each = f"shards/{work.name}/{task.name}.tar", np.zeros(rows, np.int32)
-            named = {"shard": manifest.Coded([path], each), "split": manifest.Coded([task.split], each)}
+            named = {"shard": Coded([path], each), "split": Coded([task.split], each)}
             columns = made.columns | named | {"key": records.keys(prefixes[size], rows)}
-            part = manifest.encode(manifest.CROPS if "kind" in columns else manifest.FACES, columns)
+            part = manifest.encode(
+                manifest.stamped(schemas[size], path, f"{made.seal:016x}")
+                if "image_digest" in schemas[size].names
+                else schemas[size],
+                columns,
+            )
             storage.write(work.tar(task.name), made.tar, scratch)
             storage.write(work.part(task.name), part, scratch)
             shard = Shard(path, rows, made.length, f"{made.seal:016x}", len(part), xxh3_64_hexdigest(part))

@@ -31,6 +31,50 @@ limit_option = click.option("--limit", type=click.IntRange(1), metavar="N", help
 workers_option = click.option("--workers", type=click.IntRange(1), help="Processes.  [default and most: one a core]")
 
 
+def _class_names(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...] | None:
+    return tuple(name.strip() for text in texts for name in text.split(",") if name.strip()) or None
+
+
+def _split_names(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str] | None:
+    splits = {}
+    for text in texts:
+        name, _, split = text.rpartition("=")
+        if not name or split not in ("train", "val", "test"):
+            raise click.BadParameter(f"write {text!r} as NAME=train, NAME=val or NAME=test.")
+        splits[name] = split
+    return splits or None
+
+
+# The fields of `LabelSettings`.
+label_options = options(
+    click.option(
+        "--classes",
+        multiple=True,
+        metavar="NAME,...",
+        callback=_class_names,
+        help="The classes that are faces, or `all`.  [default: those named face]",
+    ),
+    click.option(
+        "--boxes",
+        type=click.Choice(["auto", "corners", "xywh", "centres"]),
+        help="What four numbers mean where the file does not say.",
+    ),
+    click.option(
+        "--sizes",
+        type=click.Choice(["stretch", "ignore"]),
+        help="What to do where a photo has another shape than its labels state.",
+    ),
+    click.option(
+        "--as-split",
+        "splits",
+        multiple=True,
+        metavar="NAME=SPLIT",
+        callback=_split_names,
+        help="The split that a file, folder or subset of this name is.",
+    ),
+)
+
+
 def build_options(kind: type) -> Decorator:
     """The arguments of every command that builds a dataset."""
     return options(
@@ -41,6 +85,7 @@ def build_options(kind: type) -> Decorator:
         setting(kind, "name", "The dataset is called NAME-SIZE."),
         setting(kind, "seed", "Decides the windows and their order."),
         limit_option,
+        label_options,
         recipe_option,
         click.option("--dry-run", is_flag=True, help="Give the counts and the disk space; write nothing."),
         click.option("--overwrite", is_flag=True, help="Replace an existing dataset once the new one is whole."),
@@ -53,5 +98,4 @@ def count_options(kind: type) -> Decorator:
     kinds = ("positives", "parts", "negatives", "landmarks")
     return options(
         *(setting(kind, name, f"{name[:-1].capitalize()} crops for each face.") for name in kinds),
-        setting(kind, "boxes", "How to read a one-line WIDER list.", type=click.Choice(["auto", "corners", "xywh"])),
     )

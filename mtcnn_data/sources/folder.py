@@ -1,59 +1,136 @@
 """A folder, local or remote, in which zip files look unpacked and names match in any letter case."""
 
+import io
 import os
+import posixpath
 import unicodedata
 import zipfile
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, reduce
-from itertools import count
-from typing import NamedTuple
+from typing import IO, NamedTuple
+
+import numpy as np
 
 from mtcnn_data.core import limits
+from mtcnn_data.core.arrays import Lookup, hashes
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.images.formats import is_photo
 from mtcnn_data.io import archives, storage
-from mtcnn_data.sources.scratch import Scratch, restored, stored
 from mtcnn_data.sources.sheet import Sheet
 
-_HIDDEN = (".", "__MACOSX")
-_FILES = "files (folder, key, name, photo, size, in_zip, PRIMARY KEY (folder, key, name)) WITHOUT ROWID"
-_ADD = "INSERT OR {} INTO files VALUES (?, ?, ?, ?, ?, ?)"  # a real file replaces a zip's member, never the reverse
-_Row = tuple[int, bytes, bytes, int, int, bytes | None]
-_numbers = count()
+NOT_FOUND = -1
+OUTPUT_MARK = ".mtcnn-data-output"  # an empty file in a folder that we wrote, which is a source only when named
+_HIDDEN = (".", "__MACOSX", "~$")  # the last is a spreadsheet's lock file
 
 
 class File(NamedTuple):
+    """One file of a `Folder`."""
+
     url: str  # as if unpacked
-    location: str  # for `read`
+    location: str  # for `archives.read`
     size: int
+    id: int  # its row in the `FileTable`
 
     @property
     def name(self) -> str:
         return storage.basename(self.url)
 
-    def read(self) -> bytes:
+    @property
+    def stem(self) -> str:
+        """The name without its suffix."""
+        return posixpath.splitext(self.name)[0]
+
+    @property
+    def suffix(self) -> str:
+        """In lower case, with its dot."""
+        return posixpath.splitext(self.name)[1].lower()
+
+    def open(self) -> IO[bytes]:
+        """The file as a stream. One past the limit on annotation files is refused."""
         if self.size > limits.ANNOTATION_BYTES:
             raise UserError(f"{self.url} is over {limits.ANNOTATION_BYTES >> 20} MB. Split it into several.")
-        return archives.read(self.location)
+        is_plain = self.location == self.url and not storage.is_remote(self.url)
+        return storage.open_file(self.url) if is_plain else io.BytesIO(archives.read(self.location))
+
+    def read(self, length: int = -1) -> bytes:
+        """Its first `length` bytes, or all of them."""
+        with self.open() as stream:
+            return stream.read(length)
 
     def sheet(self) -> Sheet:
+        """Its text as rows of cells."""
         return Sheet(self.url, self.read())
 
 
-def _key(name: str) -> bytes:
-    return stored(unicodedata.normalize("NFC", name).casefold())
+class FileTable:
+    """Every file that has been listed, as columns. Folders that share a table know each file by one id."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self.parents: list[str] = []  # the folders' URLs
+        self.sizes = array("q")
+        self.stamps = array("q")  # as in `storage.Entry`
+        self.in_zip: dict[int, str] = {}  # the locations of members of archives
+        self.folders: dict[str, Folder] = {}
+
+    def add(self, parent: str, name: str, size: int, stamp: int) -> int:
+        """Adds a file, and returns its id."""
+        self.names.append(name)
+        self.parents.append(parent)
+        self.sizes.append(size)
+        self.stamps.append(stamp)
+        return len(self.names) - 1
+
+    def url(self, id: int) -> str:
+        return f"{self.parents[id].rstrip('/')}/{self.names[id]}"
+
+    def file(self, id: int) -> File:
+        url = self.url(id)
+        return File(url, self.in_zip.get(id, url), self.sizes[id], id)
+
+    def folder(self, url: str) -> "Folder":
+        """The one `Folder` at a URL, so that none is listed twice."""
+        return self.folders.get(url) or Folder(url, self)
+
+    def clear(self) -> None:
+        """Frees the names now. Folders and their table refer to each other, so they would wait for the collector."""
+        self.names.clear()
+        self.parents.clear()
+        self.folders.clear()
+
+
+def loose(name: str) -> str:
+    """A name as it is compared: in any letter case, and with accents composed or not."""
+    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
+
+
+def photo_stem(name: str) -> str:
+    """A name without its suffix, if that is a photo's."""
+    return name.rpartition(".")[0] if is_photo(name) else name
 
 
 class Folder:
-    def __init__(self, url: str, above: "Folder | None" = None, real: bool = True) -> None:
-        self.url, self._above, self._real, self._number = url, above, real, next(_numbers)
-        self._tree: Scratch = above._tree if above else Scratch(_FILES)
-        self._folders: dict[str, Folder] = {}
+    """A folder that is listed when it is first looked into."""
+
+    def __init__(self, url: str, table: FileTable | None = None) -> None:
+        self.url = url
+        self.table = table or FileTable()
+        self.table.folders[url] = self
+        self._on_disk = True  # or only inside an archive
+        self._is_named = True  # by the user, so that it must be readable
+        self._is_output = False
+        self._children: dict[str, Folder] = {}
+        self._members: dict[str, archives.Member] = {}
         self._visited: dict[str, Folder | None] = {}
+        self._photos = array("i")
+        self._others = array("i")
 
     @classmethod
-    def of_zip(cls, url: str, size: int) -> "Folder":
-        folder = cls(url, real=False)
+    def of_zip(cls, url: str, size: int, table: FileTable | None = None) -> "Folder":
+        """The top folder of a zip archive of `size` bytes."""
+        folder = cls(url, table)
+        folder._on_disk = False
         try:
             folder._mount(url, size)
         except zipfile.BadZipFile:
@@ -64,119 +141,202 @@ class Folder:
     def name(self) -> str:
         return storage.basename(self.url)
 
-    @cached_property
+    @property
     def above(self) -> "Folder":
-        return self._above or Folder(storage.parent(self.url))
+        url = storage.parent(self.url)
+        if url not in self.table.folders:
+            Folder(url, self.table)._is_named = False
+        return self.table.folders[url]
+
+    @property
+    def is_output(self) -> bool:
+        """Whether one of our own commands wrote it."""
+        _ = self.folders
+        return self._is_output
 
     @cached_property
     def folders(self) -> dict[str, "Folder"]:
-        """Asking for these lists the folder, files and all."""
+        """The folders in this one, in order of name. Asking for them lists the files too."""
         zips: dict[str, int] = {}
         try:
-            self._tree.executemany(_ADD.format("REPLACE"), self._listing(zips) if self._real else ())
+            for name, size, stamp in storage.scan(self.url) if self._on_disk else ():
+                if name.startswith(_HIDDEN):
+                    self._is_output |= name == OUTPUT_MARK
+                elif size == storage.FOLDER:
+                    self._child(name)._on_disk = True
+                elif name.lower().endswith(".zip"):
+                    zips[name] = size
+                else:
+                    self._add(name, size, stamp)
         except PermissionError:
-            if self._above is None:
+            if self._is_named:
                 raise
             log.warning("No permission to read %s.", self.url)
-        unpacked = {name for name, folder in self._folders.items() if folder._real}
+        self._unpack(zips)
+        return dict(sorted(self._children.items()))
+
+    def _add(self, name: str, size: int, stamp: int) -> int:
+        id = self.table.add(self.url, name, size, stamp)
+        (self._photos if is_photo(name) else self._others).append(id)
+        return id
+
+    def _unpack(self, zips: dict[str, int]) -> None:
+        """Adds what archives hold. A real file or folder always wins over a member of the same name."""
+        unpacked = {name for name, folder in self._children.items() if folder._on_disk}
         for name, size in sorted(zips.items()):
+            url = self._url(name)
             try:
                 if name[:-4] not in unpacked:
-                    self._mount(self._url(name), size or storage.size(self._url(name)) or 0)
+                    self._mount(url, size or storage.size(url) or 0)
             except zipfile.BadZipFile:
-                log.warning("%s is not a whole zip file. Passing over it.", self._url(name))
-        return dict(sorted(self._folders.items()))
-
-    def _listing(self, zips: dict[str, int]) -> Iterator[_Row]:
-        for name, size, _ in storage.scan(self.url):
-            if name.startswith(_HIDDEN):
-                continue
-            if size == storage.FOLDER:
-                self._child(name)._real = True
-            elif name.lower().endswith(".zip"):
-                zips[name] = size
-            else:
-                yield self._row(name, size)
+                log.warning("%s is not a whole zip file. Passing over it.", url)
+        real = {self.table.names[id] for id in self._photos + self._others} if self._members else set()
+        for name, member in self._members.items():
+            if name not in real:
+                self.table.in_zip[self._add(name, member.size, member.stamp)] = member.location
+        self._members.clear()
 
     def _mount(self, url: str, size: int) -> None:
-        for path, length, location, _ in archives.members(url, size):
-            *folders, name = parts = path.replace("\\", "/").lstrip("/").split("/")
+        for member in archives.members(url, size):
+            *folders, name = parts = member.path.replace("\\", "/").lstrip("/").split("/")
             if name and not any(part.startswith(_HIDDEN) for part in parts):
-                row = reduce(Folder._child, folders, self)._row(name, length, stored(location))
-                self._tree.execute(_ADD.format("IGNORE"), row)
-
-    def _row(self, name: str, size: int, in_zip: bytes | None = None) -> _Row:
-        return self._number, _key(name), stored(name), int(is_photo(name)), size, in_zip
+                reduce(Folder._child, folders, self)._members.setdefault(name, member)
 
     def _url(self, name: str) -> str:
         return f"{self.url.rstrip('/')}/{name}"
 
     def _child(self, name: str) -> "Folder":
-        if name not in self._folders:
-            self._folders[name] = Folder(self._url(name), self, real=False)
-        return self._folders[name]
-
-    def _files(self, condition: str, *values: bytes) -> Iterator[File]:
-        _ = self.folders
-        query = f"SELECT name, size, in_zip FROM files WHERE folder = ? AND {condition} ORDER BY key, name"
-        for name, size, in_zip in self._tree.execute(query, (self._number, *values)):
-            url = self._url(restored(name))
-            yield File(url, restored(in_zip) if in_zip else url, size)
+        if name not in self._children:
+            is_new = self._url(name) not in self.table.folders
+            child = self._children[name] = self.table.folder(self._url(name))
+            if is_new:
+                child._on_disk = child._is_named = False
+        return self._children[name]
 
     @cached_property
-    def _spellings(self) -> dict[bytes, "Folder | None"]:
-        """The folders by their loosely spelled names, where those fit one alone."""
-        folders: dict[bytes, Folder | None] = {}
+    def _folders_by_loose_name(self) -> dict[str, "Folder | None"]:
+        """None stands for a name that fits several."""
+        folders: dict[str, Folder | None] = {}
         for name, folder in self.folders.items():
-            folders[_key(name)] = None if _key(name) in folders else folder
+            folders[loose(name)] = None if loose(name) in folders else folder
         return folders
 
     def folder(self, path: str) -> "Folder | None":
+        """The folder at a path from here, or at an absolute path or URL."""
         if path not in self._visited:
-            first, _, rest = path.partition("/")
-            if first in ("", ".", ".."):
-                step: Folder | None = self.above if first == ".." else self
-            else:
-                step = self.folders.get(first) or self._spellings.get(_key(first))
-            self._visited[path] = step.folder(rest) if step and rest else step
+            self._visited[path] = self._walk(path)
         return self._visited[path]
 
-    def file(self, path: str) -> File | None:
+    def _walk(self, path: str) -> "Folder | None":
         if path.startswith("/") or path[1:3] == ":/" or storage.is_remote(path):
-            if storage.is_remote(self.url) != storage.is_remote(path):
-                return None  # a remote list may not name local files, nor a local list make requests
-            path = self.relative(path)
-        within, _, name = path.rpartition("/")
-        folder = self.folder(within) if path.count("/") < 100 else None
-        return _meant(name, list(folder._files("key = ?", _key(name)))) if folder else None
+            if _drive(path) != _drive(self.url):
+                # A remote list may not name local files or other hosts, nor a local list make requests.
+                on_another_disk = path[1:3] == self.url[1:3] == ":/"
+                return self.table.folder(path) if on_another_disk else None
+            path = self.relative(storage.normal(path) if storage.is_remote(path) else path)
+        folder: Folder | None = self
+        for name in path.split("/"):
+            if folder is None or name in ("", "."):
+                continue
+            if name == "..":
+                folder = folder.above
+            else:
+                folder = folder.folders.get(name) or folder._folders_by_loose_name.get(loose(name))
+        return folder
 
-    def photo(self, name: str) -> File | None:
-        """The photo of this name, or else the one that differs in its suffix alone."""
-        stem = _key(name.rpartition(".")[0] + ".")
-        alike = self._files("photo AND key BETWEEN ? AND ?", stem, stem + b"~")
-        files = [file for file in alike if b"." not in _key(file.name)[len(stem) :]]
-        return _meant(name, files) or next(iter(files), None)
+    def relative(self, url: str) -> str:
+        """The path that leads from here to `url`. One on another drive stays whole."""
+        if url.startswith(self.url + "/"):
+            return url[len(self.url) + 1 :]
+        if _drive(url) != _drive(self.url):
+            return url
+        return posixpath.relpath(f"/{url}", f"/{self.url}")
+
+    @property
+    def photo_ids(self) -> Sequence[int]:
+        """The photos here, in no particular order."""
+        _ = self.folders
+        return self._photos
+
+    def _names(self, ids: Iterable[int]) -> Iterator[str]:
+        return map(self.table.names.__getitem__, ids)
+
+    @cached_property
+    def _photos_by_name(self) -> Lookup:
+        return Lookup(hashes(map(loose, self._names(self.photo_ids))))
+
+    @cached_property
+    def _photos_by_stem(self) -> Lookup:
+        return Lookup(hashes(loose(photo_stem(name)) for name in self._names(self.photo_ids)))
+
+    def find_photos(self, names: Sequence[str], any_suffix: bool = False) -> np.ndarray:
+        """The ids of the photos here that have these names, or NOT_FOUND.
+
+        Where several differ only in letter case, a name must spell one exactly. With `any_suffix`, `a.jpg` and `a` also
+        find `a.png`.
+        """
+        if not self.photo_ids:
+            return np.full(len(names), NOT_FOUND)
+        lookup = self._photos_by_stem if any_suffix else self._photos_by_name
+        keys = hashes(map(loose, map(photo_stem, names) if any_suffix else names))
+        ids = np.frombuffer(self._photos, np.int32)
+        rows, counts = lookup.find(keys)
+        found = np.where(counts == 1, ids[rows], NOT_FOUND)
+        for at in np.flatnonzero(counts > 1).tolist():
+            alike = {self.table.names[id]: id for id in ids[lookup.rows(keys[at])].tolist()}
+            spelled = [name for name in sorted(alike) if photo_stem(name) == photo_stem(names[at])]
+            exact = spelled[0] if any_suffix and spelled else names[at]
+            found[at] = alike.get(exact, NOT_FOUND)
+        return found
+
+    @cached_property
+    def _others_by_loose_name(self) -> dict[str, list[int]]:
+        _ = self.folders
+        ids: dict[str, list[int]] = {}
+        for id in self._others:
+            ids.setdefault(loose(self.table.names[id]), []).append(id)
+        return ids
+
+    def file(self, path: str) -> File | None:
+        """The file at a path from here. Where several differ only in letter case, it must spell one exactly."""
+        within, _, name = path.rpartition("/")
+        folder = self.folder(within)
+        if folder is None:
+            return None
+        if is_photo(name):
+            ids = [id for id in folder.find_photos([name]).tolist() if id != NOT_FOUND]
+        else:
+            ids = folder._others_by_loose_name.get(loose(name), [])
+        meant = ids if len(ids) == 1 else [id for id in ids if self.table.names[id] == name]
+        return self.table.file(meant[0]) if meant else None
+
+    def _in_order(self, ids: Iterable[int]) -> Iterator[File]:
+        names = self.table.names
+        return map(self.table.file, sorted(ids, key=lambda id: (loose(names[id]), names[id])))
 
     def others(self) -> Iterator[File]:
         """The files here that are not photos, in order of name."""
-        return self._files("NOT photo")
+        _ = self.folders
+        return self._in_order(self._others)
 
-    def relative(self, url: str) -> str:
-        if url.startswith(self.url + "/"):
-            return url[len(self.url) + 1 :]
-        return os.path.relpath(url, self.url).replace(os.sep, "/")
-
-    def photos(self, depth: int = 32) -> Iterator[File]:
-        """The photos here and below, in order of name."""
-        yield from self._files("photo")
+    def walk(self, depth: int = 32) -> Iterator["Folder"]:
+        """This folder and those up to `depth` levels below it, in order of name."""
+        yield self
         for folder in self.folders.values() if depth else ():
             if not (os.path.islink(folder.url) and self._lies_in(folder.url)):
-                yield from folder.photos(depth - 1)
+                yield from folder.walk(depth - 1)
+
+    def photos(self, depth: int = 32) -> Iterator[File]:
+        """The photos here and up to `depth` levels below, in order of name."""
+        for folder in self.walk(depth):
+            yield from self._in_order(folder.photo_ids)
 
     def _lies_in(self, link: str) -> bool:
         return (os.path.realpath(self.url) + "/").startswith(os.path.realpath(link).rstrip("/") + "/")
 
 
-def _meant(name: str, alike: list[File]) -> File | None:
-    """Of the files that a name fits loosely, the only one, or the one that it spells exactly."""
-    return alike[0] if len(alike) == 1 else next((file for file in alike if file.name == name), None)
+def _drive(url: str) -> str:
+    """A URL's scheme and host, a Windows path's drive, or nothing."""
+    if storage.is_remote(url):
+        return "/".join(storage.normal(url).split("/")[:3])
+    return url[:2].upper() if url[1:3] == ":/" else ""

@@ -1,23 +1,35 @@
-"""Annotation text as people and spreadsheets save it, split into numbered rows of cells."""
+"""Label text as people and spreadsheets save it, split into numbered rows of cells."""
 
 import csv
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 
+import numpy as np
+
+from mtcnn_data.core.arrays import batched
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.images.formats import is_photo
 from mtcnn_data.io.text import decode
 
-Row = tuple[int, list[str]]
-NAME_COLUMNS = ("image", "imageid", "imagepath", "imagename", "photo", "file", "filename", "filepath", "path")
+Row = tuple[int, list[str]]  # a line's number, and its cells
+NAME_COLUMNS = (
+    *("image", "imagepath", "imagename", "imagefile", "imagefilename", "photo", "file", "filename", "filepath", "path"),
+    *("img", "imgpath", "imgname", "imgfile", "fname", "picture", "photopath", "photoname", "imageid"),
+)
+ABSENT = frozenset(("", "nan", "na", "n/a", "#n/a", "null", "none", "-"))
+BATCH_ROWS = 8192
+_SEPARATORS = ("\t", ";", ",", "|", " ")
+_SAMPLE_LETTERS, _PIECE_LETTERS = 20_000, 1 << 20
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_FAILED_DOWNLOAD = re.compile(r"\s*(<!doctype html|<html|version https://git-lfs)", re.IGNORECASE)
 
 
 def is_number(cell: str) -> bool:
+    """Whether a cell is a number, with a decimal point or a decimal comma."""
     return _NUMBER.fullmatch(cell) is not None
 
 
@@ -26,31 +38,46 @@ def column_key(cell: str) -> str:
     return re.sub(r"\(.*\)|[\W_]", "", cell).lower()
 
 
+def _lines(text: str) -> Iterator[str]:
+    """A piece at a time, since StringIO takes four bytes a letter."""
+    start = 0
+    while start < len(text):
+        stop = text.find("\n", start + _PIECE_LETTERS) + 1 or len(text)
+        yield from io.StringIO(text[start:stop], newline=None)
+        start = stop
+
+
 class Sheet:
-    """The rows of a text file, whatever separates its cells. Blank rows are passed over."""
+    """The rows of a text file, whatever separates its cells. Iterating gives each `Row` that is not blank."""
 
     def __init__(self, name: str, data: bytes) -> None:
-        self.name, self._utf8 = name, decode(data, name).encode()  # StringIO would take four bytes a letter
-        self.separator = max(["\t", ";", ",", "|", " "], key=self._fit)
+        self.name = name
+        self._text = decode(data, name)
+        if _FAILED_DOWNLOAD.match(self._text):
+            raise UserError(
+                f"{name} holds a web page or a pointer, not labels: its download failed. Download it again."
+            )
+        sample = self._text[:_SAMPLE_LETTERS]
+        present = [separator for separator in _SEPARATORS if separator in sample] or _SEPARATORS[:1]
+        self.separator = present[0] if present == [" "] else max([_SEPARATORS[0], *present], key=self._fit)
 
     def _fit(self, separator: str) -> tuple[float, float]:
         """Spaces also part the words of names, so they must do clearly better to win."""
-        cells = [cell for _, row in islice(self._rows(separator, self._utf8[:20_000]), 40) for cell in row]
+        cells = [cell for _, row in islice(self._rows(separator, self._text[:_SAMPLE_LETTERS]), 40) for cell in row]
         weight = 0.75 if separator == " " else 1
         return weight * sum(is_number(cell) or is_photo(cell) for cell in cells), weight * len(cells)
 
-    def _rows(self, separator: str, text: bytes, strict: bool = False) -> Iterator[Row]:
-        lines = io.TextIOWrapper(io.BytesIO(text), "utf-8", errors="ignore")  # a sample may end within a letter
+    def _rows(self, separator: str, text: str, strict: bool = False) -> Iterator[Row]:
         if separator == " ":
-            for number, line in enumerate(lines, 1):
+            for number, line in enumerate(_lines(text), 1):
                 words = [w.strip('"') for w in re.findall(r'"[^"]*"|\S+', line)] if '"' in line else line.split()
                 if words:
                     yield number, words
             return
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True)
         try:
             for cells in reader:
-                cells = [cell.strip() for cell in cells]
+                cells = list(map(str.strip, cells))
                 while cells and not cells[-1]:
                     cells.pop()
                 if cells:
@@ -60,21 +87,35 @@ class Sheet:
                 raise self.error(reader.line_num, f"{error}. Look for an unclosed quotation mark.") from None
 
     def __iter__(self) -> Iterator[Row]:
-        return self._rows(self.separator, self._utf8, strict=True)
+        return self._rows(self.separator, self._text, strict=True)
 
     def head(self) -> list[Row]:
+        """The first rows, by which a format is recognised."""
         return list(islice(self, 30))
 
     def error(self, line: int, message: str) -> UserError:
+        """An error that names the file and a line."""
         return UserError(f"{self.name}, line {line}: {message}")
 
     def numbers(self, line: int, cells: Sequence[str]) -> list[float]:
+        """One row's cells as numbers."""
         if not self._has_decimal_commas:
             try:
                 return list(map(float, cells))
             except ValueError:
                 pass
         return [self._number(line, cell) for cell in cells]
+
+    def matrix(self, lines: Sequence[int], rows: Sequence[Sequence[str]], gaps: bool = False) -> np.ndarray:
+        """N rows of K cells each as an (N, K) array. With `gaps`, a cell such as "" or "n/a" becomes NaN."""
+        if not self._has_decimal_commas:
+            try:
+                return np.fromiter(map(float, chain.from_iterable(rows)), np.float64).reshape(len(rows), -1)
+            except ValueError:
+                pass
+        if gaps:
+            rows = [["nan" if cell.lower() in ABSENT else cell for cell in row] for row in rows]
+        return np.array([self.numbers(line, row) for line, row in zip(lines, rows, strict=True)])
 
     def _number(self, line: int, cell: str) -> float:
         if _GROUPED.fullmatch(cell) and ("." if self._has_decimal_commas else ",") in cell:
@@ -86,23 +127,34 @@ class Sheet:
 
     @cached_property
     def _has_decimal_commas(self) -> bool:
-        if (b"," if self.separator != "," else b'"') not in self._utf8:
+        if ("," if self.separator != "," else '"') not in self._text:
             return False
         cells = (cell for _, row in self for cell in row if "," in cell)
         return any(is_number(cell) and not _GROUPED.fullmatch(cell) for cell in cells)
 
     def check_count(self, stated: int | None, found: int) -> None:
+        """Warns if the file states another number of rows than it holds."""
         if stated is not None and stated != found:
             log.warning("%s states %d rows but holds %d. Using the rows.", self.name, stated, found)
 
-    def photo_rows(self, columns: Sequence[str]) -> Iterator[tuple[int, str, list[str]]]:
-        """Rows of a photo's name and `columns`, below an optional title, count and header."""
-        stated, found, order, header = None, 0, None, None
+    def photo_batches(self, columns: Sequence[str]) -> Iterator[tuple[Sequence[int], Sequence[str], np.ndarray]]:
+        """A list whose rows are a photo's name and the numbers `columns`, below an optional title, count and header.
+
+        Yields:
+            The lines, the names and the (N, len(columns)) numbers of a batch of rows.
+        """
+        for batch in batched(self._photo_rows(columns), BATCH_ROWS):
+            lines, names, rows = zip(*batch, strict=True)
+            yield lines, names, self.matrix(lines, rows)
+
+    def _photo_rows(self, columns: Sequence[str]) -> Iterator[tuple[int, str, list[str]]]:
+        stated, order, header = None, None, None
+        found = 0
         for line, cells in self:
             if order and len(cells) > max(order):
                 named, values = cells[order[0]], [cells[index] for index in order[1:]]
-            elif self.separator == " " and not is_photo(cells[0]):  # a name with spaces
-                named, values = " ".join(cells[: -len(columns)]), cells[-len(columns) :]
+            elif self.separator == " " and len(cells) != 1 + len(columns) and not is_photo(cells[0]):
+                named, values = " ".join(cells[: -len(columns)]), cells[-len(columns) :]  # a name with spaces
             else:
                 named, values = cells[0], cells[1:]
             if is_photo(named) and len(values) == len(columns) and named[0] != "#":
@@ -115,21 +167,22 @@ class Sheet:
             elif len(cells) == 1 and cells[0].isdecimal():
                 stated = int(cells[0])
             else:
-                header, order = cells, order or _order(cells, columns)
+                header = cells
+                order = order or _column_order(cells, columns)
         if not found:
             raise self.error(1, f"no row holds a photo's name, then {' '.join(columns)}.")
         self.check_count(stated, found)
 
     def header(self, aliases: Mapping[str, Sequence[str]], needed: Sequence[str]) -> tuple[int, dict[str, int]]:
-        """The line of the first row that names the `needed` columns, and where each known column is."""
+        """The line of the first row that names the `needed` columns (0 if none does), and where each known one is."""
         for line, cells in self.head():
             columns = find_columns(cells, aliases, f"{self.name}, line {line}")
             if all(name in columns for name in needed):
                 return line, columns
         return 0, {}
 
-    def records(self, header: int, columns: Mapping[str, int]) -> Iterator[tuple[int, dict[str, str]]]:
-        """The rows below the header, by column name."""
+    def body(self, header: int) -> Iterator[Row]:
+        """The rows below the header's line, each as long as the header. Comments and repeated headers are left out."""
         names: list[str] = []
         for line, cells in self:
             if line == header:
@@ -137,10 +190,11 @@ class Sheet:
             elif line > header and cells != names and not (cells[0][:1] == "#" and len(cells) < len(names)):
                 if len(cells) > len(names):
                     raise self.error(line, "more cells than the header has. Quote text that holds the separator.")
-                yield line, {name: cells[at] if at < len(cells) else "" for name, at in columns.items()}
+                yield line, cells + [""] * (len(names) - len(cells))
 
 
 def find_columns(cells: Sequence[str], aliases: Mapping[str, Sequence[str]], place: str) -> dict[str, int]:
+    """Where each known column stands in a header, by the first of its spellings that is there."""
     keys = [column_key(cell) for cell in cells]
     columns = {}
     for name, spellings in aliases.items():
@@ -151,12 +205,15 @@ def find_columns(cells: Sequence[str], aliases: Mapping[str, Sequence[str]], pla
     return columns
 
 
-def _order(header: Sequence[str], columns: Sequence[str]) -> list[int] | None:
+def _column_order(header: Sequence[str], columns: Sequence[str]) -> list[int] | None:
+    """Where the photo's name and `columns` stand. None if the header lacks one, or has just those, in that order."""
     keys = [column_key(cell) for cell in header]
     wanted = [column_key(column) for column in columns]
     if not set(wanted) <= set(keys):
         return None
     if len(keys) == len(wanted):  # CelebA's landmark header leaves the name column out
         keys.insert(0, "image")
+    if keys[1:] == wanted:
+        return None
     named = next((keys.index(key) for key in NAME_COLUMNS if key in keys), 0)
     return [named, *map(keys.index, wanted)]

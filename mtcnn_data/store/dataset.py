@@ -53,6 +53,7 @@ class Description(msgspec.Struct, kw_only=True):
     recipe: dict[str, Any]
     versions: dict[str, str]
     sources: list[dict[str, Any]]
+    columns: dict[str, str] = {}  # the manifest's, beyond those that every dataset of its content has, with their types
     rows: int = 0
     bytes: int = 0
     counts: list[Count] = []
@@ -163,7 +164,8 @@ class StoredDataset:
 
     @property
     def schema(self) -> pa.Schema:
-        return manifest.CROPS if self.description.content == "crops" else manifest.FACES
+        declared = manifest.CROPS if self.description.content == "crops" else manifest.FACES
+        return manifest.with_columns(declared, self.description.columns)
 
     @cached_property
     def starts(self) -> np.ndarray:

@@ -1,15 +1,21 @@
 """The declared schemas of the Parquet files, and how they are written."""
 
+import json
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mtcnn_data.core.arrow import Column, row_indices
+from mtcnn_data.core.arrow import array as array
+from mtcnn_data.core.arrow import numbers as numbers
+from mtcnn_data.core.arrow import table as table
 from mtcnn_data.core.geometry import BOX_COLUMNS, POINT_COLUMNS
 
 FORMAT_VERSION = 1
+SEALS_ATTRIBUTE = "mtcnn_data.seals"
 WINDOW_COLUMNS = ("crop_x1", "crop_y1", "crop_x2", "crop_y2", "angle")
 TARGET_COLUMNS = (*BOX_COLUMNS, *POINT_COLUMNS)
 
@@ -37,42 +43,8 @@ PAIRS = _schema(("a b", pa.string()), ("same", pa.bool_()), ("fold", pa.int32())
 SKIPPED = _schema(("source image", pa.string()), ("face", pa.int32()), ("reason detail", pa.string()))
 
 
-class Coded(NamedTuple):
-    """A text column as `values[codes]`. An empty text is stored as null."""
-
-    values: Any
-    codes: np.ndarray
-
-
-def _bits(flags: np.ndarray) -> pa.Buffer:
-    return pa.py_buffer(np.packbits(flags, bitorder="little"))
-
-
-def _texts(data: Any, lengths: np.ndarray) -> pa.Array:
-    offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
-    return pa.Array.from_buffers(pa.string(), len(lengths), [_bits(lengths > 0), *map(pa.py_buffer, (offsets, data))])
-
-
-def array(column: Any, kind: pa.DataType) -> pa.Array:
-    """Made from buffers, because `pa.array` imports pandas, which would double a worker's start-up."""
-    if isinstance(column, Coded):
-        return array(column.values, kind).take(array(column.codes, pa.int32()))
-    if kind == pa.string() and getattr(column, "ndim", 1) == 2:  # rows of bytes
-        return _texts(column.tobytes(), np.full(len(column), column.shape[1]))
-    if kind == pa.string():
-        encoded = [text.encode(errors="backslashreplace") for text in column]
-        return _texts(b"".join(encoded), np.fromiter(map(len, encoded), np.int64, len(encoded)))
-    if kind == pa.bool_():
-        return pa.Array.from_buffers(kind, len(column), [None, _bits(np.asarray(column, bool))])
-    values = np.ascontiguousarray(column, "float32" if kind == pa.float32() else str(kind))
-    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
-
-
-def table(schema: pa.Schema, columns: Mapping[str, Any]) -> pa.Table:
-    return pa.Table.from_arrays([array(columns[field.name], field.type) for field in schema], schema=schema)
-
-
-def encode(schema: pa.Schema, columns: Mapping[str, Any]) -> bytes:
+def encode(schema: pa.Schema, columns: Mapping[str, Column]) -> bytes:
+    """A Parquet file of the columns that a schema names."""
     repeated = [field.name for field in schema if field.type == pa.string() and field.name != "key"]
     sink = pa.BufferOutputStream()
     pq.write_table(table(schema, columns), sink, use_dictionary=repeated, write_statistics=["split", "label"])
@@ -80,17 +52,26 @@ def encode(schema: pa.Schema, columns: Mapping[str, Any]) -> bytes:
 
 
 def encode_rows(schema: pa.Schema, rows: Sequence[Sequence[Any]]) -> bytes:
+    """A Parquet file of rows whose values are in the schema's order."""
     return encode(schema, {name: [row[at] for row in rows] for at, name in enumerate(schema.names)})
 
 
 def decode(data: bytes, columns: Sequence[str] | None = None) -> pa.Table:
+    """Some columns of a Parquet file, or all of them."""
     return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
 
 
-def numbers(column: pa.ChunkedArray) -> np.ndarray:
-    """A column of numbers without nulls. `to_numpy` would import pandas, which takes longer than most commands."""
-    return np.from_dlpack(column.combine_chunks())
-
-
 def take(part: pa.Table, rows: np.ndarray) -> pa.Table:
-    return part.take(array(rows, pa.int64()))
+    """Some rows of a table."""
+    return part.take(row_indices(rows))
+
+
+def with_columns(schema: pa.Schema, columns: Mapping[str, str]) -> pa.Schema:
+    """A schema with further columns, whose types are given by name."""
+    further = [pa.field(name, pa.type_for_alias(kind)) for name, kind in columns.items()]
+    return pa.schema([*schema, *further], schema.metadata)
+
+
+def stamped(schema: pa.Schema, shard_path: str, seal: str) -> pa.Schema:
+    """The schema of one shard's part. pandas keeps its seal in `DataFrame.attrs`, which tells a stale frame."""
+    return schema.with_metadata({**schema.metadata, b"PANDAS_ATTRS": json.dumps({SEALS_ATTRIBUTE: {shard_path: seal}})})

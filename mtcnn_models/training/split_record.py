@@ -73,7 +73,7 @@ class SplitRecord:
 def photo_keys(source: Source, kind: KeyKind) -> np.ndarray:
     """A uint64 key for each photo of a source. Keys by content read every photo's file."""
     if kind == "content":
-        return source.digests()  # type: ignore[attr-defined]
+        return source.digests()
     return _name_keys((source.name, image) for image in source.column("image"))
 
 

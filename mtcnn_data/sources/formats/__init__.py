@@ -1,1 +1,17 @@
-"""One reader for each annotation format."""
+"""One reader for each label format. To add one, write a module with a `Format`, and list it here."""
+
+from mtcnn_data.sources.formats import celeba, coco, facepoint, identities, lfw, pairs, table, wider, yolo
+
+# A file goes to the first format that claims it. Those known by name come first, since they need not read it.
+FORMATS = (
+    celeba.FORMAT,
+    facepoint.FORMAT,
+    pairs.CONTEST,
+    identities.LIST,
+    pairs.TABLE,
+    lfw.FORMAT,  # after tables, since one of those may be called pairs.csv too
+    wider.FORMAT,
+    table.FORMAT,
+    coco.FORMAT,
+    yolo.FORMAT,
+)

@@ -5,26 +5,32 @@ from collections.abc import Iterator
 
 from mtcnn_data.core.geometry import POINT_COLUMNS
 from mtcnn_data.sources.folder import File
-from mtcnn_data.sources.photo import Face, Format, Photo, Reading
+from mtcnn_data.sources.format import Dataset, Format
+from mtcnn_data.sources.labels import Labels
 
 _LFW_NAME = re.compile(r"lfw_5590/([^/]+)_\d{4}\.\w+$")
 
 
 def claims(file: File) -> bool:
-    return file.name.lower().rpartition(".")[0] in ("trainimagelist", "testimagelist")
+    """The two lists are known by their names."""
+    return file.stem.lower() in ("trainimagelist", "testimagelist")
 
 
-def read(reading: Reading) -> Iterator[Photo]:
-    find = reading.finder("", "train")
-    for file in reading.files:
-        sheet = file.sheet()
+def _person(image: str) -> str:
+    found = _LFW_NAME.search(image)
+    return found[1] if found else ""
+
+
+def read(dataset: Dataset) -> Iterator[Labels]:
+    """A row is a path, the box's left, right, top and bottom, and five points."""
+    for file in dataset.files:
+        labels = dataset.labels(file, "corners", "pixels", ("", "train"))
+        labels.identity_of = _person
         split = "test" if file.name.lower().startswith("test") else "train"
-        for line, name, cells in sheet.photo_rows(("left", "right", "top", "bottom", *POINT_COLUMNS)):
-            left, right, top, bottom, *landmarks = sheet.numbers(line, cells)
-            photo = find(name)
-            person = photo and _LFW_NAME.search(photo.url)
-            face = Face((left, top, right, bottom), landmarks)
-            yield Photo(name, photo, [face], split, person[1] if person else "")
+        for _, names, numbers in file.sheet().photo_batches(("left", "right", "top", "bottom", *POINT_COLUMNS)):
+            photos = labels.add_photos(names, split=[split] * len(names))
+            labels.add_boxes(photos, box=numbers[:, [0, 2, 1, 3]], landmarks=numbers[:, 4:])
+        yield labels
 
 
-FORMAT = Format("facepoint", claims, read, role="landmarks")
+FORMAT = Format("FacePoint", read, claims, public_name="facepoint", role="landmarks")

@@ -2,45 +2,47 @@
 
 import io
 import json
-import math
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from mtcnn_data.core.arrays import batched
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.core.geometry import POINT_COLUMNS
 from mtcnn_data.images.formats import is_photo
 from mtcnn_data.io import storage
 from mtcnn_data.io.text import decode
+from mtcnn_data.sources.attributes import as_text
 from mtcnn_data.sources.folder import File
-from mtcnn_data.sources.photo import Face, Format, Photo, Reading, box_around, corners, split_named
-from mtcnn_data.sources.sheet import NAME_COLUMNS, column_key, find_columns
+from mtcnn_data.sources.format import TEXT_SUFFIXES, Dataset, Format
+from mtcnn_data.sources.formats.table_header import Header, understand
+from mtcnn_data.sources.labels import Labels, is_true
+from mtcnn_data.sources.photo import CROWD, INVALID, SOUND
+from mtcnn_data.sources.sheet import ABSENT, BATCH_ROWS, Row, column_key, is_number
 
-_COLUMNS: dict[str, Sequence[str]] = {
-    "image": sorted(NAME_COLUMNS, key=lambda name: name == "imageid"),
-    "x1": ("x1", "xmin", "left", "x"),
-    "y1": ("y1", "ymin", "top", "y"),
-    "x2": ("x2", "xmax", "right"),
-    "y2": ("y2", "ymax", "bottom"),
-    "w": ("w", "width"),
-    "h": ("h", "height"),
-    "identity": ("identity", "person"),
-    "split": ("split",),
-} | {name: (column_key(name),) for name in POINT_COLUMNS}
-_ABSENT = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
-_BATCH_ROWS = 4096
-Numbers = Callable[[int, Sequence[str]], list[float]]
-Records = Iterator[tuple[int, dict[str, str]]]
+DETECTION_COLUMNS = ("image", "x1", "y1", "x2", "y2", "score", *POINT_COLUMNS)  # as `mtcnn-models detect` writes them
+_SAMPLED_ROWS = 2000
 
 
-def _structured(file: File) -> Iterator[dict[str, Any]]:
+class _Table(NamedTuple):
+    names: Sequence[str]
+    header: Header
+    rows: Iterator[Row]
+    numbers: Callable[[Sequence[int], Sequence[Sequence[str]]], np.ndarray]  # as `Sheet.matrix`, with gaps
+    row_word: str
+
+
+def _records(file: File) -> Iterator[dict[str, Any]]:
     try:
-        if file.name.lower().endswith(".parquet"):
+        if file.suffix == ".parquet":
             import pyarrow.parquet as pq
 
-            for batch in pq.ParquetFile(io.BytesIO(file.read())).iter_batches(_BATCH_ROWS):
+            for batch in pq.ParquetFile(io.BytesIO(file.read())).iter_batches(BATCH_ROWS):
                 yield from batch.to_pylist()
         else:
             yield from (dict(json.loads(row[0])) for row in re.finditer(r"\S[^\r\n]*", decode(file.read(), file.url)))
@@ -48,79 +50,121 @@ def _structured(file: File) -> Iterator[dict[str, Any]]:
         raise UserError(f"{file.url} cannot be read: {error}. Write it again.") from None
 
 
-def _open(file: File) -> tuple[set[str], Records, Numbers]:
-    """The known columns, the rows as text, and how to read that text's numbers."""
-    if file.name.lower().endswith((".csv", ".tsv", ".txt")):
-        sheet = file.sheet()
-        header, columns = sheet.header(_COLUMNS, ["image"])
-        return set(columns), sheet.records(header, columns), sheet.numbers
+def _open_records(file: File) -> _Table | None:
     # Every row of Parquet has every column. In JSON Lines, any row may bring a new one.
-    named = islice(_structured(file), 1 if file.name.lower().endswith(".parquet") else None)
-    rows, names = _structured(file), list(dict.fromkeys(name for row in named for name in row))
-    keys = {name: names[at] for name, at in find_columns(names, _COLUMNS, file.url).items()}
+    naming = islice(_records(file), 1 if file.suffix == ".parquet" else None)
+    names = [name for name in dict.fromkeys(name for row in naming for name in row) if name != "__index_level_0__"]
 
-    def numbers(line: int, cells: Sequence[str]) -> list[float]:
-        try:
-            return list(map(float, cells))
-        except ValueError as error:
-            raise UserError(f"{file.url}, row {line}: {error}. Mend the row.") from None
+    def rows() -> Iterator[Row]:
+        return enumerate(([as_text(row.get(name)) for name in names] for row in _records(file)), 1)
 
-    texts = ({name: "" if row.get(key) is None else str(row[key]) for name, key in keys.items()} for row in rows)
-    return set(keys), enumerate(texts, 1), numbers
+    def numbers(lines: Sequence[int], rows: Sequence[Sequence[str]]) -> np.ndarray:
+        values = []
+        for line, row in zip(lines, rows, strict=True):
+            try:
+                values.append([np.nan if cell.lower() in ABSENT else float(cell) for cell in row])
+            except ValueError as error:
+                raise UserError(f"{file.url}, row {line}: {error}. Mend the row.") from None
+        return np.array(values)
 
-
-def claims(file: File) -> bool:
-    if not file.name.lower().endswith((".csv", ".tsv", ".txt", ".parquet", ".jsonl")):
-        return False
-    columns = _open(file)[0]
-    return "image" in columns and bool(columns & {"x1", "identity", POINT_COLUMNS[0]})
+    header = understand(names, [cells for _, cells in islice(rows(), _SAMPLED_ROWS)], file.url)
+    return _Table(names, header, rows(), numbers, "row") if header and header.has_labels else None
 
 
-def _read_file(reading: Reading, file: File) -> Iterator[Photo]:
-    columns, records, numbers = _open(file)
-    box_columns = ("x1", "y1", "x2", "y2") if columns & {"x2", "y2"} else ("x1", "y1", "w", "h")
-    for group in (box_columns if "x1" in columns else (), POINT_COLUMNS):
-        if columns & set(group) and (lacking := [name for name in group if name not in columns]):
-            raise UserError(f"{file.url} lacks the columns {', '.join(lacking)}. Add them to the header.")
-    if "x1" not in columns:
-        reading.role = "landmarks"
-    beside = reading.beside(file)
-    # `mtcnn-models detect` names photos as they were typed, so relative to where it ran.
-    here = [] if storage.is_remote(file.url) else [reading.folder.relative(storage.normal(os.curdir))]
-    find = reading.finder(beside, "", "images", "photos", f"{beside}/images", *here, "..")
-
-    def values(line: int, row: dict[str, str], names: Sequence[str]) -> list[float] | None:
-        cells = [row.get(name, "") for name in names]
-        absent = [cell.lower() in _ABSENT for cell in cells]
-        if all(absent):
-            return None
-        return numbers(line, ["nan" if gap else cell for cell, gap in zip(cells, absent, strict=True)])
-
-    default_split = reading.split_of(file)
-    for line, row in records:
-        split = split_named(row["split"].lower()) if row.get("split") else default_split
-        if split is None or not row["image"]:
-            fault = "names no photo" if split else f"has the split {row['split']!r}, not train, val or test"
-            raise UserError(f"{file.url}, line {line}: the row {fault}. Mend or remove it.")
-        points = values(line, row, POINT_COLUMNS)
-        if points and (not all(map(math.isfinite, points)) or len(set(points)) == 1):
-            points = None  # gaps, or a placeholder such as all -1
-        box: Sequence[float] | None = values(line, row, box_columns) if "x1" in columns else None
-        if box and "w" in box_columns:
-            box = corners(*box)
-        if not box and points:
-            box = box_around(points)
-        faces = [Face(box, points)] if box else []
-        name = row["image"]
-        photo = find(name) or (None if is_photo(name) else find(f"{name}.jpg") or find(f"{name}.png"))
-        if not (photo or is_photo(name)):
-            raise UserError(f"{file.url}, line {line}: {name[:80]!r} is not a photo's name. Mend or remove the row.")
-        yield Photo(name, photo, faces, split, " ".join(row.get("identity", "").split()))
+def _open_text(file: File) -> _Table | None:
+    sheet = file.sheet()
+    first_rows = list(islice(sheet, _SAMPLED_ROWS))
+    for at, (line, names) in enumerate(first_rows[:30]):
+        if any(is_number(cell) or is_photo(cell) for cell in names[1:]):
+            continue
+        header = understand(names, [cells for _, cells in first_rows[at + 1 :]], f"{file.url}, line {line}")
+        if header and header.has_labels:
+            return _Table(names, header, sheet.body(line), partial(sheet.matrix, gaps=True), "line")
+    return None
 
 
-def read(reading: Reading) -> Iterator[Photo]:
-    for file in reading.files:
-        yield from _read_file(reading, file)
+def _open(file: File) -> _Table | None:
+    return _open_text(file) if file.suffix in TEXT_SUFFIXES else _open_records(file)
 
 
-FORMAT = Format("", claims, read, gives=("boxes", "people"), folders=("annotations",), upright=True)
+def _is_detections(file: File) -> bool:
+    table = _open(file)
+    return table is not None and list(map(column_key, table.names)) == list(map(column_key, DETECTION_COLUMNS))
+
+
+def _box_lists(place: str, lines: Sequence[int], cells: Sequence[str]) -> list[list[str]]:
+    """Cells such as `[10, 20, 30, 40]`."""
+    boxes = [re.findall(r"[^\s,;\[\]()]+", cell) if cell.lower() not in ABSENT else [] for cell in cells]
+    for line, cell, box in zip(lines, cells, boxes, strict=True):
+        if len(box) not in (0, 4):
+            raise UserError(f"{place} {line}: {cell[:60]!r} is not one box of four numbers. Give each box a row.")
+    return [box or [""] * 4 for box in boxes]
+
+
+def _add_batch(labels: Labels, table: _Table, batch: Sequence[Row], place: str) -> None:
+    header = table.header
+    lines = [line for line, _ in batch]
+    columns = list(zip(*(cells for _, cells in batch), strict=True))
+
+    def numbers(chosen: Sequence[int]) -> np.ndarray | None:
+        return table.numbers(lines, list(zip(*(columns[at] for at in chosen), strict=True))) if chosen else None
+
+    def flags(at: int | None) -> np.ndarray:
+        return np.zeros(len(lines), bool) if at is None else np.array([is_true(cell) for cell in columns[at]])
+
+    names = columns[header.image]
+    if not all(names):
+        raise UserError(f"{place} {lines[names.index('')]}: the row names no photo. Mend or remove it.")
+    splits: Sequence[str] | None = None if header.split is None else columns[header.split]
+    if header.split_flag:
+        splits = [header.split_flag if flag else "train" for flag in flags(header.split)]
+    people = None if header.identity is None else [" ".join(cell.split()) for cell in columns[header.identity]]
+    photos = labels.add_photos(names, numbers(header.size), splits, people)
+    if sum(map(is_photo, names)) >= len(names) / 2:
+        for line, name, photo in zip(lines, names, photos.tolist(), strict=True):
+            if photo in labels.missing and not is_photo(name) and "." not in name:
+                raise UserError(f"{place} {line}: {name[:80]!r} is not a photo's name. Mend or remove the row.")
+    if len(header.box) == 1:
+        box: np.ndarray | None = table.numbers(lines, _box_lists(place, lines, columns[header.box[0]]))
+    else:
+        box = numbers(header.box)
+    labels.add_boxes(
+        photos,
+        box,
+        numbers(header.landmarks),
+        label=None if header.label is None else columns[header.label],
+        flaw=np.select([flags(header.crowd), flags(header.invalid)], [CROWD, INVALID], SOUND),
+        identity=people,
+        attributes={name: columns[at] for name, at in header.attributes.items()},
+    )
+
+
+def read(dataset: Dataset) -> Iterator[Labels]:
+    """A row without a box is a photo without faces."""
+    for file in dataset.files:
+        table = _open(file)
+        assert table
+        beside = dataset.folder.relative(file.url).rpartition("/")[0]
+        # `mtcnn-models detect` names photos as they were typed, so relative to where it ran.
+        here = [] if storage.is_remote(file.url) else [storage.normal(os.curdir)]
+        folders = [beside, file.stem, f"images/{file.stem}", "", "images", "photos", *here, "..", "../images"]
+        labels = dataset.labels(file, table.header.layout, folders=folders)
+        labels.role = "" if table.header.box else "landmarks"
+        for batch in batched(table.rows, BATCH_ROWS):
+            _add_batch(labels, table, batch, f"{file.url}, {table.row_word}")
+        if lost := table.header.lost_keypoints:
+            labels.lost_keypoints[f"its keypoints ({', '.join(lost[:6])}) lack an eye, the nose or a mouth corner"] += (
+                len(labels.boxes)
+            )
+        yield labels
+
+
+FORMAT = Format(
+    "a table",
+    read,
+    claims=lambda file: _open(file) is not None,
+    suffixes=(*TEXT_SUFFIXES, ".parquet", ".jsonl"),
+    gives=("boxes", "people"),
+    folders=("annotations",),
+    is_output=_is_detections,
+)

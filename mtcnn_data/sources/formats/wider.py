@@ -1,21 +1,29 @@
 """WIDER FACE: the official lists, RetinaFace's with landmarks, and the one-line lists of other trainers."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import islice, pairwise
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
 
-from mtcnn_data.core.errors import UserError
+import numpy as np
+
+from mtcnn_data.core.arrays import batched
 from mtcnn_data.images.formats import is_photo
-from mtcnn_data.images.picture import photo_size
 from mtcnn_data.sources.folder import File
-from mtcnn_data.sources.photo import INVALID, SOUND, Face, Format, Photo, Reading, corners
-from mtcnn_data.sources.scratch import Scratch
+from mtcnn_data.sources.format import TEXT_SUFFIXES, Dataset, Format
+from mtcnn_data.sources.keypoints import NO_LANDMARKS
+from mtcnn_data.sources.labels import Labels
+from mtcnn_data.sources.photo import INVALID, SOUND, SPLITS, TRAIN
 from mtcnn_data.sources.sheet import Row, Sheet, is_number
+from mtcnn_data.sources.split_names import split_in
 
-Entry = tuple[str, list[Face]]
-_SPELLINGS = ("retinaface", "official", "one-line")  # the richest first
-_FLAG = 7  # the place of `invalid` in an official row
-_FIRST_LIST = "INSERT INTO seen VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET list = list WHERE list = excluded.list"
+_SPELLINGS = ("retinaface", "official", "one-line")  # the one with the most in it first
+_FLAGS = ("blur", "expression", "illumination", "invalid", "occlusion", "pose")
+_NO_FLAGS = (-1,) * len(_FLAGS)
+
+
+class _Entry(NamedTuple):
+    name: str
+    faces: list[list[float]]  # each is a box, ten landmark values and the six flags
 
 
 def _spelling(sheet: Sheet) -> str | None:
@@ -25,39 +33,42 @@ def _spelling(sheet: Sheet) -> str | None:
             return "retinaface"
         if is_photo(cells[-1]) and len(below) == 1 and is_number(below[0]):
             return "official"
-        named = is_photo(cells[0]) or "/" in cells[0] or "\\" in cells[0]
-        if named and len(cells) % 4 == 1 and len(cells) > 1 and all(map(is_number, cells[1:])):
+        is_named = is_photo(cells[0]) or "/" in cells[0] or "\\" in cells[0]
+        if is_named and len(cells) % 4 == 1 and len(cells) > 1 and all(map(is_number, cells[1:])):
             return "one-line"
     return None
 
 
 def is_list(file: File) -> bool:
-    return file.name.lower().endswith((".txt", ".csv", ".tsv")) and _spelling(file.sheet()) is not None
+    """Whether a file is spelled as one of WIDER's lists, whatever its name."""
+    return file.suffix in TEXT_SUFFIXES and _spelling(file.sheet()) is not None
 
 
 def claims(file: File) -> bool:
+    """A one-line list looks like many other files, so it must have `wider` in its name."""
     name = file.name.lower()
-    if "filelist" in name or not is_list(file):
+    if "bbx_gt" in name or "filelist" in name:
         return "bbx_gt" in name
-    return "wider" in name or _spelling(file.sheet()) != "one-line"
+    spelling = _spelling(file.sheet())
+    return spelling is not None and ("wider" in name or spelling != "one-line")
 
 
 def _blocks(sheet: Sheet, commented: bool) -> Iterator[tuple[int, str, list[Row]]]:
     """Each row that names a photo, as a comment or not, with the rows below it."""
     block: tuple[int, str, list[Row]] | None = None
     for line, cells in sheet:
-        comment = cells[0].startswith("#")
-        if comment == commented and is_photo(cells[-1]):
+        is_comment = cells[0].startswith("#")
+        if is_comment == commented and is_photo(cells[-1]):
             if block:
                 yield block
             block = line, " ".join(cells).lstrip("# "), []
-        elif block and not comment:
+        elif block and not is_comment:
             block[2].append((line, cells))
     if block:
         yield block
 
 
-def _official(sheet: Sheet) -> Iterator[Entry]:
+def _official(sheet: Sheet) -> Iterator[_Entry]:
     miscounted = None
     for first, name, block in _blocks(sheet, commented=False):
         rows: list[list[float]] = []
@@ -73,12 +84,12 @@ def _official(sheet: Sheet) -> Iterator[Entry]:
             rows = []
         elif stated != len(rows):
             miscounted = miscounted or (int(stated), len(rows))
-        yield name, [Face(corners(*row[:4]), None, INVALID if row[4:] and row[_FLAG] else SOUND) for row in rows]
+        yield _Entry(name, [[*row[:4], *NO_LANDMARKS, *(row[4:] or _NO_FLAGS)] for row in rows])
     if miscounted:
         sheet.check_count(*miscounted)
 
 
-def _retinaface(sheet: Sheet) -> Iterator[Entry]:
+def _retinaface(sheet: Sheet) -> Iterator[_Entry]:
     for _, name, block in _blocks(sheet, commented=True):
         faces = []
         for line, cells in block:
@@ -87,76 +98,88 @@ def _retinaface(sheet: Sheet) -> Iterator[Entry]:
             row = sheet.numbers(line, cells)
             points = [value for at in range(4, len(row) - 2, 3) for value in row[at : at + 2]]
             if any(row[:4]):
-                faces.append(Face(corners(*row[:4]), points if points and row[6] >= 0 else None))
-        yield name, faces
+                faces.append([*row[:4], *(points if points and row[6] >= 0 else NO_LANDMARKS), *_NO_FLAGS])
+        yield _Entry(name, faces)
 
 
-def _lines(sheet: Sheet) -> Iterator[tuple[str, list[list[float]]]]:
-    started = False
+def _one_line(sheet: Sheet) -> Iterator[_Entry]:
+    has_started = False
     for line, (name, *cells) in sheet:
-        if name.startswith("#") or not (started or is_photo(name) or (cells and all(map(is_number, cells)))):
+        if name.startswith("#") or not (has_started or is_photo(name) or (cells and all(map(is_number, cells)))):
             continue
         if len(cells) % 4:
             raise sheet.error(line, "expected a photo's name and four numbers a face. Mend the row.")
-        started, values = True, sheet.numbers(line, cells)
-        boxes = [values[at : at + 4] for at in range(0, len(values), 4) if any(values[at : at + 4])]
-        yield name if is_photo(name) else f"{name}.jpg", boxes
+        has_started = True
+        boxes = [box for box in batched(sheet.numbers(line, cells), 4) if any(box)]
+        yield _Entry(name if is_photo(name) else f"{name}.jpg", [[*box, *NO_LANDMARKS, *_NO_FLAGS] for box in boxes])
 
 
-def _one_line(sheet: Sheet, find: Callable[[str], File | None], layout: str) -> Iterator[Entry]:
-    layout = _layout(sheet, find) if layout == "auto" else layout
-    return ((name, [Face(corners(*b) if layout == "xywh" else b) for b in boxes]) for name, boxes in _lines(sheet))
+_PARSERS = {"retinaface": _retinaface, "official": _official, "one-line": _one_line}
 
 
-def _layout(sheet: Sheet, find: Callable[[str], File | None]) -> str:
-    """Corners never run backwards, and widths never reach far outside the photo."""
-    backwards = Counter(c < a or d < b for _, boxes in _lines(sheet) for a, b, c, d in boxes)
-    if backwards[True] > backwards.total() / 4:
-        return "xywh"
-    outside: list[bool] = []
-    for name, boxes in islice(_lines(sheet), 100):
-        if (file := find(name)) and (size := photo_size(file.location)):
-            outside += [a + c > 1.1 * size[0] or b + d > 1.1 * size[1] for a, b, c, d in boxes]
-    if sum(outside) > len(outside) / 4 and backwards[True] <= backwards.total() / 100:
-        return "corners"
-    raise UserError(
-        f"{sheet.name}: the boxes could be corners (x1 y1 x2 y2) or x y w h. "
-        "Say which with --boxes corners or --boxes xywh."
+def _split_of(dataset: Dataset, file: File) -> int:
+    names = [dataset.folder.name, *dataset.folder.relative(file.url).split("/")]
+    named = [found for at, name in enumerate(names) if (found := split_in(name)) and (at or found.is_certain)]
+    return named[-1].split if named else TRAIN
+
+
+def _with_official_flags(entry: _Entry, official: dict[str, _Entry]) -> _Entry:
+    """RetinaFace's list has the official boxes, and landmarks in place of their flags."""
+    flags = {tuple(face[:4]): face[14:] for face in official[entry.name].faces} if entry.name in official else {}
+    return _Entry(entry.name, [[*face[:14], *flags.get(tuple(face[:4]), _NO_FLAGS)] for face in entry.faces])
+
+
+def _add(labels: Labels, entries: list[_Entry], split: str, heeds_invalid: bool) -> None:
+    photos = labels.add_photos([entry.name for entry in entries], split=[split] * len(entries))
+    faces = np.array([face for entry in entries for face in entry.faces]).reshape(-1, 14 + len(_FLAGS))
+    flags = dict(zip(_FLAGS, np.ma.masked_less(faces[:, 14:].clip(-1, 127).astype(np.int8), 0).T, strict=True))
+    is_invalid = flags.pop("invalid").filled(0) > 0
+    labels.add_boxes(
+        np.repeat(photos, [len(entry.faces) for entry in entries]),
+        box=faces[:, :4],
+        landmarks=faces[:, 4:14],
+        flaw=np.where(is_invalid & heeds_invalid, INVALID, SOUND),
+        attributes=flags,
     )
 
 
-def _finder(reading: Reading, file: File, split: str) -> Callable[[str], File | None]:
-    folders = [f"WIDER_{split}/images", f"WIDER_{split}/WIDER_{split}/images", f"{reading.beside(file)}/images"]
-    return reading.finder(*folders, "images", "", f"../{folders[0]}")
-
-
-def read(reading: Reading) -> Iterator[Photo]:
-    chosen: dict[str, list[tuple[int, File]]] = {}
-    for file in reading.files:
+def read(dataset: Dataset) -> Iterator[Labels]:
+    """If a split's labels are there in several spellings, the one with landmarks is used. WIDER's val is our test."""
+    lists: dict[int, dict[str, list[File]]] = {}
+    for file in dataset.files:
         sheet = file.sheet()
         if (spelling := _spelling(sheet)) is None:
             raise sheet.error(1, "expected a photo's name, its number of faces, and a row for each face.")
-        chosen.setdefault(reading.split_of(file), []).append((_SPELLINGS.index(spelling), file))
-    for split, lists in chosen.items():
-        best = min(rank for rank, _ in lists)
-        files = [file for rank, file in lists if rank == best]
-        seen = Scratch("seen (name PRIMARY KEY, list) WITHOUT ROWID")  # a folder may hold one list in two spellings
-        for number, file in enumerate(files):
-            find, sheet = _finder(reading, file, split), file.sheet()
-            if _SPELLINGS[best] == "one-line":
-                entries = _one_line(sheet, find, reading.boxes)
-            else:
-                entries = _retinaface(sheet) if _SPELLINGS[best] == "retinaface" else _official(sheet)
-            for name, faces in entries:
-                name = name.replace("\\", "/")
-                if seen.execute(_FIRST_LIST, (name, number)).rowcount:
-                    yield Photo(name, find(name), faces, "train" if split == "train" else "test")
+        lists.setdefault(_split_of(dataset, file), {}).setdefault(spelling, []).append(file)
+    for split, by_spelling in lists.items():
+        best = min(by_spelling, key=_SPELLINGS.index)
+        flagged = by_spelling.get("official", []) if best == "retinaface" else []
+        official = {entry.name: entry for file in flagged for entry in _official(file.sheet())}
+        for file in (file for files in by_spelling.values() for file in files):
+            if file not in by_spelling[best] + flagged:
+                dataset.files.remove(file)
+                dataset.used.add(file.id)
+                dataset.notes.append(f"{file.name} is not used, since {by_spelling[best][0].name} holds more")
+        seen: set[str] = set()  # a folder may hold one list twice
+        images = f"WIDER_{SPLITS[split]}"
+        for file in by_spelling[best]:
+            folders = (f"{images}/images", f"{images}/{images}/images", f"../{images}/images")
+            labels = dataset.labels(file, None if best == "one-line" else "xywh", "pixels", folders)
+            earlier = set(seen)
+            for batch in batched(_PARSERS[best](file.sheet()), 1024):
+                names = [entry.name.replace("\\", "/") for entry in batch]
+                entries = [entry for entry, name in zip(batch, names, strict=True) if name not in earlier]
+                entries = [_with_official_flags(entry, official) for entry in entries] if official else entries
+                seen.update(names)
+                _add(labels, entries, "train" if split == TRAIN else "test", heeds_invalid=best == "official")
+            yield labels
 
 
 FORMAT = Format(
-    "wider",
-    claims,
+    "WIDER FACE",
     read,
+    claims,
+    public_name="wider",
     role="complete",
     folders=("wider_face_split", "wider_face_split/wider_face_split", "train", "val", "wider_train", "wider_val"),
 )

@@ -7,7 +7,7 @@ from support import cli, own_dataset, photo, rows_of, run, tree, write
 
 from mtcnn_data import CropLoader, UserError, build, build_faces
 from mtcnn_data.io import storage
-from mtcnn_data.sources import scratch, source
+from mtcnn_data.sources import settled, sheet, spill
 
 
 @pytest.fixture
@@ -23,15 +23,21 @@ def test_bytes_depend_on_neither_workers_nor_other_sizes_nor_place(demo, out, tm
 
 
 def test_bytes_do_not_depend_on_what_the_parent_holds_at_once(demo, out, monkeypatch):
-    monkeypatch.setattr(source, "_BATCH", 7)
-    monkeypatch.setattr(scratch, "_CACHE_KB", 1)
-    build(demo, size=12, workers=1, negatives=80)
-    assert tree(".") == {name: digest for name, digest in tree(out).items() if "crops-12" in name}
+    for module, name in (
+        (spill, "MEMORY_BYTES"),
+        (spill, "CHUNK_ROWS"),
+        (sheet, "BATCH_ROWS"),
+        (settled, "BATCH_PHOTOS"),
+    ):
+        monkeypatch.setattr(module, name, 7)
+    build(demo, size=12, negatives=80, out="again", workers=1)
+    assert tree("again").items() <= tree(out).items()
 
 
 def test_a_full_temporary_folder_is_named(demo, monkeypatch):
-    monkeypatch.setattr(scratch, "_CACHE_KB", "1; PRAGMA max_page_count = 5")
-    assert "disk is full. Set TMPDIR" in cli("data build --size 12", demo, status=1).stderr
+    monkeypatch.setattr(spill, "MEMORY_BYTES", 1)
+    monkeypatch.setattr("tempfile.tempdir", "absent")
+    assert "TMPDIR" in cli("data build --size 12", demo, status=1).stderr
 
 
 def test_the_seed_moves_windows_but_not_splits(demo):

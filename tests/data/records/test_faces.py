@@ -1,5 +1,5 @@
 import pandas as pd
-from support import photo, rows_of, tree, write
+from support import photo, rows_of, texture, tree, write
 
 from mtcnn_data import build_faces
 
@@ -19,7 +19,7 @@ def test_faces_keep_people_and_pairs_whole(demo, faces, out):
 def test_a_person_in_two_splits_goes_to_the_last_and_wild_labels_are_ignored(tmp_path):
     rows = ["Al,train,1e300", "Al,test,90", "7,train,90", "7,val,90", ",train,90", ",test,90"]
     for at in range(len(rows)):
-        photo(tmp_path / f"{at}.jpg")
+        photo(tmp_path / f"{at}.jpg", texture(seed=at))
     text = "".join(f"{at}.jpg,10,10,90,{row}\n" for at, row in enumerate(rows))
     built = build_faces(write(tmp_path / "mine.csv", f"image,x1,y1,x2,identity,split,y2\n{text}"), size=16)
     assert rows_of(built).sort_values("image")["split"].tolist() == ["test", "test", "val", "val", "train", "test"]

@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import support
 from hypothesis import given
 from hypothesis import strategies as st
-from support import POINTS, labels, own_dataset, photo, rows_of, texture, write
+from PIL import Image
+from support import POINTS, labels, own_dataset, rows_of, write
 
 from mtcnn_data import UserError, build_faces
 from mtcnn_data.core import limits
@@ -22,15 +24,19 @@ MARKS = [40, 50, 70, 50, 55, 65, 45, 80, 68, 80]
 ZEROS = "0 0 0 0 0 0 0 0 0 0"
 
 
-def wider(folder, text, name="wider_face_split/wider_face_train_bbx_gt.txt"):
+def photo(path, size=(700, 500)):
+    return support.photo(path, Image.new("RGB", size))
+
+
+def wider(folder, text, name="wider_face_split/wider_face_train_bbx_gt.txt", size=(700, 500)):
     for stem in "abc":
-        photo(folder / f"WIDER_train/images/0--Parade/{stem}.jpg")
+        photo(folder / f"WIDER_train/images/0--Parade/{stem}.jpg", size)
     return write(folder / name, text)
 
 
-def celeba(folder, size=(200, 160), photos="img_celeba", **lists):
+def celeba(folder, size=(700, 500), photos="img_celeba", **lists):
     for name in ("1.jpg", "2.jpg"):
-        photo(folder / photos / name, texture(*size))
+        photo(folder / photos / name, size)
     for name, text in lists.items():
         write(folder / f"{name}.txt", text)
     return folder
@@ -88,7 +94,7 @@ def test_no_dataset_says_what_to_put_where():
 
 
 def test_one_line_lists_are_told_apart_or_refused(tmp_path):
-    path = wider(tmp_path, "0--Parade\\a.jpg 100 90 30 40\n", "wider_face_train.txt")
+    path = wider(tmp_path, "0--Parade\\a.jpg 100 90 30 40\n", "wider_face_train.txt", (200, 160))
     assert list(labels(path).values()) == [[[100, 90, 130, 130]]]
     write(path, "0--Parade/a 140 100 190 150\n")
     assert list(labels(path).values()) == [[[140, 100, 190, 150]]]
@@ -131,7 +137,7 @@ def test_coco_keypoints_are_put_in_the_pictures_order(tmp_path):
     }
     path = write(tmp_path / "annotations/faces_val.json", json.dumps(document))
     (source,) = read_sources(tmp_path, "boxes")
-    assert source.photos().faces[:, :14].tolist() == [[30, 30, 80, 90, *MARKS]] and source.photos().split[0] == 1
+    assert source.photos().faces[0, :14].tolist() == [30, 30, 80, 90, *MARKS] and source.photos().split[0] == 1
     write(path, json.dumps(document | {"images": [{"id": 7}]}))
     with pytest.raises(UserError, match="'file_name' is missing"):
         labels(tmp_path)
@@ -139,7 +145,7 @@ def test_coco_keypoints_are_put_in_the_pictures_order(tmp_path):
 
 def test_yolo(tmp_path):
     for name, text in (("a", "1 0.5 0.5 0.2 0.5\n0 0.1 0.1 0.1 0.1\n"), ("b", "")):
-        photo(tmp_path / f"images/train/{name}.jpg")
+        photo(tmp_path / f"images/train/{name}.jpg", (200, 160))
         write(tmp_path / f"labels/train/{name}.txt", text)
     with pytest.raises(UserError, match="several classes"):
         labels(tmp_path)
@@ -228,7 +234,11 @@ def test_scattered_rows_of_one_photo_merge(tmp_path):
 def test_a_folder_named_test_is_never_trained_on(tmp_path, given):
     for split in ("train", "test"):
         own_dataset(tmp_path / "set" / split, [["a.jpg", 1, 2, 30, 40]])
-    assert [(s.name, s.split.tolist()) for s in read_sources(given, "boxes")] == [("labels", [2]), ("labels-2", [0])]
+    (source,) = read_sources(given, "boxes")
+    assert (source.name, dict(zip(source.column("image"), source.split, strict=True))) == (
+        "set",
+        {"train/a.jpg": 0, "test/a.jpg": 2},
+    )
 
 
 def test_celeba_rows_may_repeat_but_not_disagree(tmp_path):

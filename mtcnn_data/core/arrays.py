@@ -1,0 +1,54 @@
+"""Small NumPy operations that planning uses on whole columns."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice, repeat
+from typing import TypeVar
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+T = TypeVar("T")
+TEXT = np.dtypes.StringDType()  # a quarter of the memory of Python's strings
+
+
+def ranges(first: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """Concatenates `range(first[i], first[i] + count[i])` for every i."""
+    return np.repeat(first - (np.cumsum(count) - count), count) + np.arange(count.sum())
+
+
+def hashes(texts: Iterable[str], seed: int = 0) -> np.ndarray:
+    """A uint64 for each text, the same on every machine."""
+    encoded = (text.encode("utf-8", "surrogatepass") for text in texts)
+    return np.fromiter(map(xxh3_64_intdigest, encoded, repeat(seed)), np.uint64)
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """Lists of `size` items, and then the rest. `itertools.batched` needs Python 3.12."""
+    iterator = iter(items)
+    while batch := list(islice(iterator, size)):
+        yield batch
+
+
+def slices(length: int, size: int) -> Iterator[slice]:
+    """Cuts `range(length)` into slices of at most `size`."""
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+class Lookup:
+    """Finds many keys at once in a column of keys. Unlike a dict, it takes only 16 bytes for each."""
+
+    def __init__(self, keys: np.ndarray) -> None:
+        self._order = keys.argsort(kind="stable")
+        self._sorted = keys[self._order]
+
+    def find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each key: the first row that holds it, or -1, and how many rows do."""
+        if not len(self._sorted):
+            return np.full(len(keys), -1), np.zeros(len(keys), np.int64)
+        start = self._sorted.searchsorted(keys)
+        count = self._sorted.searchsorted(keys, side="right") - start
+        return np.where(count > 0, self._order.take(start, mode="clip"), -1), count
+
+    def rows(self, key: np.generic) -> np.ndarray:
+        """All the rows that hold one key."""
+        return self._order[self._sorted.searchsorted(key) : self._sorted.searchsorted(key, side="right")]

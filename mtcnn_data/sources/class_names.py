@@ -1,0 +1,23 @@
+"""What the name of a class says of its boxes."""
+
+import re
+
+_FACE = re.compile(r"(.* )?faces?( (with|without|no|wearing) .*)?|m 0dzct")  # the last is Open Images' code for it
+_NOT_A_FACE = re.compile(r"\b(no|non|not|without|cat|dog|animal|clock|rock) (.* )?faces?$")
+_UNNAMED = re.compile(r"(class|label|category|object|item)?s? ?[\d ]*")
+
+
+def class_key(name: str) -> str:
+    """A class's name as it is compared: its words, in lower case."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()
+
+
+def is_face_class(name: str) -> bool:
+    """Whether its boxes are faces: `face`, `Human face` or `face_with_mask`, but not `face_mask` or `surface`."""
+    key = class_key(name)
+    return _FACE.fullmatch(key) is not None and not _NOT_A_FACE.search(key)
+
+
+def is_unnamed_class(name: str) -> bool:
+    """Whether the name says nothing, as `0` and `object` do."""
+    return _UNNAMED.fullmatch(class_key(name)) is not None

@@ -1,0 +1,39 @@
+"""Which split a word, or the name of a file or folder, stands for."""
+
+import re
+from typing import NamedTuple
+
+from mtcnn_data.sources.photo import TEST, TRAIN, VAL
+
+_WORDS = {
+    TRAIN: "train|training|trn",
+    VAL: "val|valid|validation|validate|dev|eval|evaluation",
+    TEST: "test|testing|holdout|heldout",
+}
+_FILLER = "set|data|dataset|split|subset|images?|imgs?|photos|labels?|annotations?|list|instances|faces?|obj"
+_SPLIT_WORDS = {split: re.compile(f"(?:{words})(?:{_FILLER})?") for split, words in _WORDS.items()}
+
+
+class NamedSplit(NamedTuple):
+    """The split in a name."""
+
+    split: int
+    is_certain: bool  # `test_set` is; `driving_test` may mean something else
+
+
+def split_in(name: str) -> NamedSplit | None:
+    """The split that a name holds as a word. None if it holds none, or several, as `train_test_split` does."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(h[oe]ld)[\W_]out", r"\1out", spaced))
+    meanings = [next((s for s, pattern in _SPLIT_WORDS.items() if pattern.fullmatch(word)), None) for word in words]
+    splits = {split for split in meanings if split is not None}
+    if len(splits) != 1:
+        return None
+    others = [word for word, split in zip(words, meanings, strict=True) if split is None]
+    return NamedSplit(splits.pop(), all(re.fullmatch(_FILLER, word) for word in others))
+
+
+def certain_split(name: str) -> int | None:
+    """The split that a name can only stand for, such as `valid`, `train2017` or `test_set`."""
+    named = split_in(name)
+    return named.split if named and named.is_certain else None
