@@ -17,7 +17,7 @@ from mtcnn_models.core.weights import Model
 
 KeyKind = Literal["content", "name"]
 _METADATA_KEY = "photos"
-# Training photos are many, so only 24 bits of their keys are kept: about two bytes each, once packed. A chance match
+# Training photos are many, so only 24 bits of their keys are kept: under three bytes each, packed. A chance match
 # can only keep an innocent photo out of a score.
 _DROPPED_BITS = np.uint64(40)
 

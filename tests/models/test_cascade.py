@@ -1,11 +1,14 @@
 import json
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from support import ROOT, cli, iou, tree, write
 
 from mtcnn_data.demo.drawing import draw
-from mtcnn_models import Detector
+from mtcnn_models import Detector, cascade
 
 pytestmark = pytest.mark.xdist_group("cascade")
 
@@ -46,3 +49,28 @@ def test_what_a_late_step_would_refuse_is_refused_before_the_first(demo, tmp_pat
     write(tmp_path / "r.toml", "[train.onet]\nstepz = 3")
     assert message in cli(f"models cascade {flags}", demo, status=1).stderr
     assert set(tree(tmp_path)) == {"r.toml"}
+
+
+def test_each_step_gets_its_own_settings_and_the_earlier_steps_results(demo, tmp_path, monkeypatch):
+    trainings, minings = [], []
+
+    def fit(net, manifests, folder, settings, *_):
+        trainings.append((net, [Path(manifest).name for manifest in manifests], Path(folder).name, settings.steps))
+
+    def mine_with(sources, settings, weights, *_):
+        minings.append((Path(weights).name, settings.val_share, settings.limit, settings.seed, settings.jitter))
+        return [SimpleNamespace(manifest=f"{settings.name}-{settings.size[0]}")]
+
+    monkeypatch.setattr(cascade, "fit", fit)
+    monkeypatch.setattr(cascade, "mine_with", mine_with)
+    monkeypatch.setattr(cascade, "DetectorEvaluation", Mock(**{"return_value.summary.return_value": {}}))
+    text = "cascade.first_steps = 5\nbuild = {val_share = 0.2, limit = 3}\nmine = {seed = 1, rnet.jitter = 0}\n"
+    recipe = write(tmp_path / "r.toml", text + "train = {steps = 9, onet.epochs = 1}")
+    cascade.train_cascade(demo, recipe=recipe, workers=1, seed=4)
+    assert trainings == [
+        ("pnet", ["crops-12"], "round-1", 5),
+        ("pnet", ["crops-12", "mined1-12"], "models", 9),
+        ("rnet", ["crops-24", "mined-24"], "models", 9),
+        ("onet", ["crops-48", "mined-48"], "models", None),
+    ]
+    assert minings == [("round-1", 0.2, 3, 4, 0.08), ("models", 0.2, 3, 4, 0), ("models", 0.2, 3, 4, 0.08)]

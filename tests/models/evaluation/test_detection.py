@@ -2,6 +2,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.io import savemat
 
 from mtcnn_data.sources.columns import BOX, FACE_WIDTH, LANDMARKS
 from mtcnn_models.detection.faces import Faces
@@ -9,6 +10,7 @@ from mtcnn_models.evaluation.detection import (
     GroundTruth,
     Seen,
     average_precision,
+    official_lists,
     precision_recall,
     score_boxes,
     score_landmarks,
@@ -49,3 +51,17 @@ def test_landmark_error_is_a_share_of_the_eye_distance():
     points[2] += 6, 8
     scores = score_landmarks([Seen("a.jpg", faces, [Faces(faces[:1, BOX], np.ones(1), points[None])])])
     assert (scores["found"], scores["by_point"]["nose"], scores["error"]) == pytest.approx((0.5, 0.25, 0.05))
+
+
+def test_the_official_lists_give_corners_and_number_their_faces_from_one(tmp_path):
+    def cell(value):
+        wrapped = np.empty((1, 1), object)
+        wrapped[0, 0] = value
+        return wrapped
+
+    for level, numbers in {"easy": [[2]], "medium": [[1]], "hard": [[1], [2]]}.items():
+        columns = {"file_list": "a", "face_bbx_list": np.array([[1, 2, 10, 20], [5, 5, 60, 70]]), "gt_list": numbers}
+        savemat(tmp_path / f"wider_{level}_val.mat", {name: cell(cell(value)) for name, value in columns.items()})
+    truth = official_lists(SimpleNamespace(url=str(tmp_path)))["a"]
+    assert truth.boxes.tolist() == [[1, 2, 11, 22], [5, 5, 65, 75]]
+    assert [counted.tolist() for counted in truth.counted.values()] == [[False, True], [True, False], [True, True]]

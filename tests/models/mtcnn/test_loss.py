@@ -49,3 +49,12 @@ def test_the_score_target_rises_with_the_iou(crops):
     outputs = Outputs(torch.tensor([[2.0]]), torch.tensor([[0, 0, -0.2, 0]]), batch.landmarks)
     target = ((0.5 + 0.5 / 0.8) / 2 - 0.4) / 0.3
     assert losses(outputs, batch, NetSettings())["score"] == pytest.approx(math.log(1 + math.e**2) - 2 * target)
+
+
+def test_landmark_crops_count_as_faces_with_their_own_weight(crops):
+    batch = first_batch(crops, 2, where=[("kind", "==", "landmark")])._replace(labels=torch.tensor([0, 3]))
+    outputs = Outputs(torch.tensor([[1.0], [2.0]]), batch.boxes, batch.landmarks)
+    background, face = math.log(1 + math.e), math.log(1 + math.e**-2)
+    assert losses(outputs, batch, PLAIN)["score"] == pytest.approx(background)
+    weighted = losses(outputs, batch, replace(PLAIN, landmark_score=0.5))["score"]
+    assert weighted == pytest.approx((background + 0.5 * face) / 1.5)

@@ -57,3 +57,10 @@ def test_a_loss_that_is_not_finite_stops_the_run(crops, monkeypatch):
     with pytest.raises(UserError, match="not finite by step 1"):
         train("pnet", crops, steps=5, batch_size=8)
     assert not tree("models")
+
+
+def test_each_step_draws_its_own_random_numbers(crops, monkeypatch):
+    draws = []
+    monkeypatch.setattr(PNetTask, "begin_step", lambda *_: draws.append(float(torch.rand(()))))
+    train("pnet", crops, steps=3, batch_size=8)
+    assert len(set(draws)) == 3
