@@ -105,7 +105,7 @@ def train_cascade(
 
     log.info("Scoring on photos that were not trained on.")
     evaluation = DetectorEvaluation(models, limit=_SCORED_PHOTOS, device=device)
-    if not evaluation.has_landmarks:
+    if not evaluation.detector.has_landmarks:
         log.warning("O-Net learnt no landmarks, so this detector gives boxes alone.")
     by_source = {source.name: scores for source in job.work.sources if (scores := evaluation.summary(source))}
     storage.write(f"{models}/scores.json", json.dumps(by_source, indent=1).encode())

@@ -14,7 +14,6 @@ from xxhash import xxh3_64
 
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
-from mtcnn_models.core.devices import pick_device as pick_device
 
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).parent.parent / "bundled"

@@ -16,7 +16,6 @@ from mtcnn_models.detection.detector import Detector, groups
 from mtcnn_models.detection.faces import Faces
 from mtcnn_models.evaluation.detection import Curves, Scores, Seen, score_boxes, score_landmarks
 from mtcnn_models.evaluation.scoring_set import scoring_set
-from mtcnn_models.mtcnn.net import ONet
 
 _BEST_FOR_BOXES = ("complete", "partial", "landmarks")  # roles
 _NAMED_PHOTOS = 10
@@ -44,7 +43,6 @@ class DetectorEvaluation:
         self.split = split
         self.limit = limit or 0
         self.detector = Detector(weights, **{name: value for name, value in options.items() if value is not None})
-        self.has_landmarks = ONet.load(weights).has_landmarks
 
     def boxes(self, sources: list[Source]) -> tuple[Scores, Curves]:
         """`score_boxes` on the most fully labelled of the sources."""
@@ -53,7 +51,7 @@ class DetectorEvaluation:
 
     def landmarks(self, sources: list[Source]) -> Scores:
         """`score_landmarks` on the source that suits best: one with landmarks, and above all one made for them."""
-        if not self.has_landmarks:
+        if not self.detector.has_landmarks:
             raise UserError(
                 f"The O-Net in {self.weights} learnt no landmarks, so there are none to score. "
                 "Train it on a source that has them, such as FacePoint or CelebA."
@@ -71,7 +69,7 @@ class DetectorEvaluation:
         scores: Scores = {}
         if source.role != "landmarks":
             scores["boxes"], _ = score_boxes(source, seen)
-        if self.has_landmarks and any(_any_landmarks(photo.faces) for photo in seen):
+        if self.detector.has_landmarks and any(_any_landmarks(photo.faces) for photo in seen):
             scores["landmarks"] = score_landmarks(seen)
         return {"split": split, **scores} if scores else {}
 
