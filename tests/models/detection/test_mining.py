@@ -3,11 +3,12 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 from support import WINDOW, cli, iou, own_dataset, photo, rows_of, tree, write
 from truth import annotations, check_labels
 
-from mtcnn_data import UserError
+from mtcnn_data import CropLoader, UserError
 from mtcnn_models import PNet, mine
 
 
@@ -65,6 +66,24 @@ def test_an_unlabelled_face_does_not_become_a_hard_negative(trained, stranger, t
         return sum(iou(window, box) > 0.4 for window, box in zip(rows[WINDOW].to_numpy(), hidden, strict=True))
 
     assert on_the_other("partial") == 0 and on_the_other("complete") > 15
+
+
+def test_the_negatives_are_those_that_the_net_scores_highly(demo, trained):
+    def mean_score(count):
+        flags = {"negatives": count, "background": 0, "thresholds": [0.03, 0], "limit": 6, "workers": 1}
+        (built,) = mine(demo / "celeba", size=12, weights=trained, name=f"n{count}", **flags)
+        crops = torch.cat([batch.images[batch.labels == 0] for batch in CropLoader(built.manifest, batch_size=512)])
+        return PNet.load(trained)(crops).scores.mean().item()
+
+    assert mean_score(10) > 1.2 * mean_score(1000)  # 1,000 takes every proposal
+
+
+def test_a_crowd_is_scanned_once_however_many_crops_it_gives(trained, stranger, tmp_path):
+    drawn = [stranger(seed) for seed in range(12)]
+    photo(tmp_path / "set/a.png", Image.fromarray(np.hstack([one.pixels for one in drawn])))
+    rows = [["a.png", *(one.box + np.array([240, 0, 240, 0]) * at)] for at, one in enumerate(drawn)]
+    built = mine(own_dataset(tmp_path / "set", rows), size=24, weights=trained, positives=1000, workers=1)
+    assert rows_of(built)["shard"].nunique() == 1
 
 
 @pytest.mark.parametrize(("bias", "message"), [(50, "P-Net says yes to 100%"), (-50, "P-Net says no to every")])
