@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import msgspec
 
@@ -82,17 +82,17 @@ class Recipe:
         flags = {key: _from_numpy(value) for key, value in flags.items()}
         flags = {key: value for key, value in flags.items() if value is not None and value != ()}
         values = _merge(table, flags)
-        defaults = {field.name: field.default for field in fields(kind)}  # type: ignore[arg-type]
+        types = {field.name: field.type for field in fields(kind)}  # type: ignore[arg-type]
 
         def place(key: str) -> str:
             return self.place(key) if key in table and key not in flags else "Settings"
 
         for key, value in values.items():
-            if key not in defaults:
-                near = difflib.get_close_matches(key, defaults, 1)
-                cure = f"Did you mean `{near[0]}`?" if near else f"The keys are: {', '.join(defaults)}."
+            if key not in types:
+                near = difflib.get_close_matches(key, types, 1)
+                cure = f"Did you mean `{near[0]}`?" if near else f"The keys are: {', '.join(types)}."
                 raise UserError(f"{place(key)}: unknown key `{key}`. {cure}")
-            if isinstance(defaults[key], tuple) and isinstance(value, int | str):
+            if isinstance(value, int | str) and _takes_any_number(types[key]):
                 values[key] = [value]  # `size = 12` means `size = [12]`
         try:
             return msgspec.convert(values, kind, strict=False)
@@ -133,6 +133,11 @@ def _merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
                 merged = {key: value for key, value in merged.items() if key not in keys}
         merged.update(layer)
     return merged
+
+
+def _takes_any_number(annotation: object) -> bool:
+    """Whether a setting's type is `tuple[X, ...]`, alone or in a union."""
+    return any(Ellipsis in get_args(option) for option in (annotation, *get_args(annotation)))
 
 
 def _from_numpy(value: Any) -> Any:

@@ -67,3 +67,13 @@ def test_epochs_and_steps_replace_each_other_by_rank(tmp_path, text, flags, want
 def test_a_recipe_must_be_a_file(name):
     with pytest.raises(UserError, match="is not a recipe"):
         Recipe(name)
+
+
+@dataclass
+class Lists:
+    size: tuple[int, ...] = ()
+    names: tuple[str, ...] | None = None
+
+
+def test_one_value_stands_for_a_list_of_one():
+    assert Recipe().settings(Lists, {"size": 12}, {"names": "face"}) == Lists((12,), ("face",))
