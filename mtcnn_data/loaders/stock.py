@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import webdataset as wds
 
+from mtcnn_data.core.errors import redact
 from mtcnn_data.io import storage
 from mtcnn_data.loaders.processes import Ranks
 from mtcnn_data.store.manifest import TARGET_COLUMNS
@@ -74,7 +75,7 @@ def _open(shards: Iterable[Sample]) -> Iterator[Sample]:
     for shard in shards:
         url = shard["url"]
         with io.BytesIO(storage.read(url)) if storage.is_remote(url) else open(url, "rb") as stream:
-            yield {"url": url, "stream": stream}
+            yield {"url": redact(url), "stream": stream}  # it goes into every sample, and into error messages
 
 
 class _ChosenRecords:
@@ -84,7 +85,7 @@ class _ChosenRecords:
         positions = selection.listed(shards).astype(np.int64)
         order = positions.argsort(kind="stable")
         self._positions = positions[order]
-        self._shard_starts = dict(zip(shards.urls, shards.starts.tolist(), strict=False))
+        self._shard_starts = dict(zip(map(redact, shards.urls), shards.starts.tolist(), strict=False))
         self._edits = None  # a row for each of `_positions`
         if selection.frame is not None and selection.rows is not None and (edits := _edited_fields(selection.frame)):
             self._edits = pa.table(edits).take(selection.rows[order])
@@ -92,7 +93,7 @@ class _ChosenRecords:
     def __call__(self, samples: Iterable[Sample]) -> Iterator[Sample]:
         for sample in samples:
             row_in_shard = int(sample["__key__"].rpartition("_")[2])
-            position = self._shard_starts[sample["__url__"]] + row_in_shard
+            position = self._shard_starts[redact(sample["__url__"])] + row_in_shard
             for index in range(*self._positions.searchsorted([position, position + 1])):
                 chosen = dict(sample)
                 if self._edits is not None and "json" in sample:

@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pandas as pd
+import servers
 from batches import flat
 from support import OFFSETS
 
@@ -39,3 +40,10 @@ def test_a_frames_identities_are_in_the_samples(out, faces):
 def test_filters_choose_the_samples(crops, rows):
     samples = as_webdataset(crops, "val", where=[("kind", "==", "part")])
     assert [sample["__key__"] for sample in samples] == rows.query("split == 'val' and label == 2")["key"].tolist()
+
+
+def test_samples_show_no_password_or_token(out):
+    with servers.web(out, query="token=secret", login="me:secret") as server:
+        url = f"http://me:secret@{server.host}/manifests/crops-12?token=secret"
+        sample = next(iter(as_webdataset(url, "val", where=[("label", "==", 1)])))
+    assert sample["__url__"] == f"http://{server.host}/shards/crops-12/val-000000.tar"
