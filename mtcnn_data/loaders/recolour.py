@@ -3,7 +3,7 @@
 import numpy as np
 from numba import float32, uint8, uint64
 
-from mtcnn_data.images.kernel import compiled
+from mtcnn_data.core.jit import compiled
 
 
 @compiled

@@ -183,7 +183,7 @@ class FrameRows:
                     f"those are your edits, keep {proof} in the frame, which tell edits from a rebuild. "
                     "If the dataset was rebuilt, read the manifest again."
                 )
-        if set(shared) <= {"split"} and SEALS_ATTRIBUTE not in self._frame.attrs:
+        if set(shared) <= {"split"}:
             log.warning("This DataFrame has no column that would show a rebuild. Keep %s in it.", proof)
 
     def _read_together(self, names: Iterable[str]) -> None:

@@ -130,6 +130,8 @@ def rebuilt(tmp_path_factory):
 @pytest.mark.parametrize("use", [CropLoader, read_images, as_webdataset])
 @pytest.mark.parametrize("columns", [["label"], ["kind", "key"], ["iou"], ["image"], ["dx1"], WINDOW, None])
 def test_a_frame_from_before_a_rebuild_is_refused(rows, rebuilt, use, columns):
+    addresses = pd.read_parquet(rebuilt / "manifests/crops-12", columns=["shard", "offset"])
+    rows = rows.merge(addresses)  # only those that still lead to a record
     stale = rows.assign(label=1) if columns is None else rows[["shard", "offset", *columns]]
     with pytest.raises(UserError, match=r"differs from the manifest's.*rebuilt"):
         use(stale, root=rebuilt)

@@ -6,6 +6,8 @@ import sys
 import pandas as pd
 import psutil
 import pytest
+import servers
+from batches import same
 from support import ROOT, flip_byte, write
 
 from mtcnn_data import CropLoader, FaceLoader, UserError, as_webdataset
@@ -51,3 +53,14 @@ def test_all_the_kinds_of_a_ratio_share_one_bound_on_open_files(monkeypatch):
     before = count()
     assert 0 < max(count() for _ in loader) - before <= 10
     assert count() <= before
+
+
+def test_remote_extents_that_the_bound_has_closed_are_not_fetched_again(out, crops, monkeypatch):
+    monkeypatch.setattr(reader, "MAX_OPEN_FILES", 3)
+    monkeypatch.setattr(reader, "EXTENT_BYTES", 1 << 18)
+    options = {"split": "val", "ratio": (3, 1, 1, 2)}
+    with servers.web(out) as server:
+        remote = list(CropLoader(f"http://{server.host}/manifests/crops-12", **options))
+    probe = "bytes=0-0"  # asks whether the server knows Range
+    pieces = [span for path, span in server.requests if path.endswith(".tar") and span != probe]
+    assert same(remote, list(CropLoader(crops, **options))) and len(pieces) == len(set(pieces)) > 3

@@ -3,8 +3,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 from batches import flat
+from support import ROOT
 
 from mtcnn_data import CropLoader, UserError
+from mtcnn_data.store.dataset import StoredDataset
 from mtcnn_data.views.images import filters
 
 
@@ -58,3 +60,32 @@ def test_filter_texts_name_any_column():
         ("A", "<", 2),
         ("a>b", ">=", 3),
     ]
+
+
+def test_a_column_that_only_some_manifests_have_is_null_in_the_others(crops, monkeypatch):
+    marked = ROOT / "tests/fixtures/v1/manifests/crops-12"
+    rows = pd.read_parquet(marked)
+    own = pa.array([True, None, False] + [None] * (len(rows) - 3))
+    schema, part = StoredDataset.schema.fget, StoredDataset.part
+
+    def marked_schema(dataset):
+        is_marked = dataset.paths.manifest == marked.as_posix()
+        return schema(dataset).append(pa.field("Eyeglasses", pa.bool_())) if is_marked else schema(dataset)
+
+    def marked_part(dataset, shard, columns):
+        table = part(dataset, shard)
+        start = dataset.starts[dataset.shards.index(shard)]
+        if "Eyeglasses" in columns:
+            table = table.append_column("Eyeglasses", own[start : start + shard.rows])
+        return table.select(columns)
+
+    monkeypatch.setattr(StoredDataset, "schema", property(marked_schema))
+    monkeypatch.setattr(StoredDataset, "part", marked_part)
+    before = len(pd.read_parquet(crops))
+    assert flat(CropLoader([crops, marked], split=None, where=[("Eyeglasses", "!=", True)])) == [before + 2]
+    nulls = CropLoader([crops, marked], split=None, where=pc.field("Eyeglasses").is_null())
+    assert nulls.items == before + len(rows) - 2
+    frame = rows.assign(Eyeglasses=own.to_pandas())
+    frame.loc[5, "Eyeglasses"] = True
+    where = [("Eyeglasses", "==", True)]
+    assert flat(CropLoader(frame, split=None, shuffle=False, where=where, root=marked.parents[1])) == [0, 5]
