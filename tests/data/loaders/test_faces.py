@@ -4,6 +4,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from batches import flat, joined
 
 from mtcnn_data import FaceLoader, PairLoader, read_images
@@ -93,3 +94,12 @@ def test_each_manifest_keeps_its_own_listed_pairs(faces):
     once = flat(PairLoader(faces, split="test", shuffle=False))
     twice = flat(PairLoader([faces, faces], split="test", shuffle=False))
     assert twice == once + (np.array(once) + len(pd.read_parquet(faces))).tolist()
+
+
+def test_renaming_one_face_overrules_only_its_listed_pairs(out, faces):
+    rows = pd.read_parquet(faces)
+    listed = joined(PairLoader(rows, split="test", shuffle=False, root=out))
+    face = int(listed.rows[listed.same][0, 0])
+    rows.loc[face, "identity"] = "somebody else"
+    edited = joined(PairLoader(rows, split="test", shuffle=False, root=out))
+    assert torch.equal(edited.same, listed.same & (listed.rows != face).all(dim=1))

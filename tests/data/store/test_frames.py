@@ -186,3 +186,7 @@ def test_what_is_no_frame_of_rows_is_refused(rows):
             load(frame)
     with pytest.raises(UserError, match="needs root"):
         CropLoader(rows)
+
+
+def test_label_and_kind_may_be_edited_together(rows):
+    assert load(rows.assign(label=2, kind="part")).labels.tolist() == [2] * len(rows)
