@@ -8,9 +8,10 @@ from mtcnn_data.core import geometry
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.recipe import plain_key
 from mtcnn_data.settings import CropSettings
-from mtcnn_data.sources.columns import FLAW, LANDMARKS, AnnotatedPhotos, ranges
-from mtcnn_data.sources.photo import FLAWS, OUT_OF_RANGE, Skip
+from mtcnn_data.sources.columns import LANDMARKS, AnnotatedPhotos, ranges
+from mtcnn_data.sources.photo import Skip
 from mtcnn_data.sources.source import Source
+from mtcnn_data.sources.usable import reasons_left_out
 
 _ROLES = {
     "complete": "every face is labelled, so it gives all kinds",
@@ -38,13 +39,9 @@ def quotas(photos: AnnotatedPhotos, settings: CropSettings) -> tuple[np.ndarray,
     The photos are of one source, and the rows follow their order.
     """
     owner, index = np.repeat(np.arange(len(photos)), photos.count), ranges(0 * photos.count, photos.count)
-    marked, flaw = np.isfinite(photos.faces[:, LANDMARKS.start]), photos.faces[:, FLAW].astype(np.int64)
+    marked = np.isfinite(photos.faces[:, LANDMARKS.start])
     sides, boxed = geometry.sides(photos.faces), photos.origin(0).role != "landmarks"
-    reason = np.full(len(owner), "", object)
-    reason[~(marked | boxed)] = "no landmarks"
-    reason[sides.min(axis=1) < settings.min_face] = "face too small"
-    reason[flaw > 0] = np.array(FLAWS, object)[flaw[flaw > 0]]
-    reason[(sides.min(axis=1) <= 0) & (flaw != OUT_OF_RANGE)] = "empty box"
+    reason = reasons_left_out(photos.faces, settings.min_face, needs_landmarks=not boxed)
     skipped = [
         photos.skip(owner[at], reason[at], "{:g}x{:g}".format(*sides[at]), index[at])
         for at in np.flatnonzero(reason != "")

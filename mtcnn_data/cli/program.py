@@ -1,12 +1,12 @@
 """What both command lines share: results on stdout, progress and one-line errors on stderr."""
 
 import logging
-import sqlite3
 from typing import Any
 
 import click
 
 from mtcnn_data.core.errors import UserError, log, redact
+from mtcnn_data.core.process import tune_own_process
 
 
 class Program(click.Group):
@@ -15,6 +15,7 @@ class Program(click.Group):
     def invoke(self, context: click.Context) -> Any:
         log.handlers, log.propagate = [logging.StreamHandler()], False
         log.setLevel(logging.INFO)
+        tune_own_process()
         try:
             return super().invoke(context)
         except BrokenPipeError:
@@ -23,9 +24,6 @@ class Program(click.Group):
             raise click.ClickException(str(error)) from None
         except OSError as error:
             raise click.ClickException(f"{redact(str(error))}. Mend that, then run the command again.") from None
-        except sqlite3.OperationalError as error:
-            cure = "Set TMPDIR to a folder with room."
-            raise click.ClickException(f"The list of photos cannot be kept: {error}. {cure}") from None
         except KeyboardInterrupt:
             click.echo("Interrupted. Run the same command to go on.", err=True)
             context.exit(130)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from support import OFFSETS, cli, flip_byte, own_dataset, photo, rows_of, write
+from support import OFFSETS, cli, flip_byte, own_dataset, photo, rows_of, texture, write
 
 from mtcnn_data import UserError, build, read_images
 
@@ -39,8 +39,8 @@ def test_verify_finds_any_flipped_byte(out, tmp_path, file, at):
 
 
 def test_verify_finds_a_person_in_two_splits(tmp_path):
-    for name in "ab":
-        photo(tmp_path / f"set/{name}.jpg")
+    for seed, name in enumerate("ab"):
+        photo(tmp_path / f"set/{name}.jpg", texture(seed=seed))
     text = "image,x1,y1,x2,y2,identity,split\na.jpg,9,9,80,80,Kim,train\nb.jpg,9,9,80,80,Kim,val\n"
     build(write(tmp_path / "set/mine.csv", text), size=12)
     assert "in two splits, such as Kim of mine" in cli("data verify manifests/crops-12", status=1).stdout
