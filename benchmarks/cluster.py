@@ -3,7 +3,7 @@
 import sys
 
 import joblib
-from common import BIN, header, row, scratch, timed
+from common import BIN, TINY, header, row, scratch, timed
 from distributed import Client
 
 import servers  # isort: skip
@@ -13,7 +13,7 @@ with servers.scheduler() as address, servers.workers(address, cores), scratch() 
     with Client(address) as client:
         client.wait_for_workers(cores)
     header("Run", "Local, s", "Dask, s", "Ratio")
-    for label in ("fresh workers", "warm workers"):
+    for label in ["fresh workers"] if TINY else ["fresh workers", "warm workers"]:
         command = [BIN / "mtcnn-data", "build", f"{sys.argv[1]}/wider", "--size", 12, "--size", 24, "--overwrite"]
         local = timed(*command, "--out", f"{out}/local").seconds
         dask = timed(*command, "--out", f"{out}/dask", "--scheduler", address).seconds

@@ -1,14 +1,17 @@
 """Timing whole commands, making inputs of any size, and printing tables."""
 
+import io
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from contextlib import chdir, redirect_stdout, suppress
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import psutil
 
@@ -28,6 +31,8 @@ class Timed(NamedTuple):
 
 def timed(*command, **options):
     """Wall time, and peak resident memory as sampled every 0.1 s."""
+    if TINY and Path(command[0]).parent == BIN:
+        return _in_this_process([str(word) for word in command], **options)
     peaks, done = [0, 0], threading.Event()
     with tempfile.TemporaryFile("w+") as errors:
         began = time.perf_counter()
@@ -48,15 +53,42 @@ def timed(*command, **options):
     return Timed(seconds, peaks[0] // 10**6, peaks[1] // 10**6, output)
 
 
+def _in_this_process(command, cwd=".", env=()):
+    """Runs a Python program for a tiny run, where importing torch again would be nearly all the time."""
+    words = [word for word in command if word not in (sys.executable, "-P")]
+    is_code = words[0] == "-c"
+    began = time.perf_counter()
+    with (
+        chdir(cwd),
+        mock.patch.dict(os.environ, env),
+        mock.patch.object(sys, "argv", ["-c", *words[2:]] if is_code else words),
+        redirect_stdout(io.StringIO()) as output,
+    ):
+        try:
+            if is_code:
+                exec(words[1], {"__name__": "__main__"})
+            else:
+                runpy.run_path(words[0], run_name="__main__")
+        except SystemExit as end:
+            assert not end.code, command
+    return Timed(time.perf_counter() - began, 0, 0, output.getvalue())
+
+
+def _text(cell):
+    if isinstance(cell, int):
+        return f"{cell:,}"
+    if isinstance(cell, float):
+        return f"{cell:,.1f}" if cell >= 10 else f"{cell:.2f}"
+    return cell
+
+
 def row(*cells):
-    texts = (
-        f"{c:,}" if isinstance(c, int) else f"{c:,.{1 if c >= 10 else 2}f}" if isinstance(c, float) else c
-        for c in cells
-    )
-    print("| " + " | ".join(texts) + " |", flush=True)
+    """Prints a row of a Markdown table."""
+    print("| " + " | ".join(map(_text, cells)) + " |", flush=True)
 
 
 def header(*names):
+    """Begins a Markdown table."""
     print()
     row(*names)
     print("|" + "---|" * len(names))
@@ -78,6 +110,7 @@ def scratch():
 
 def linked_celeba(sample, folder, count):
     """CelebA of any size: a sample's photos and rows, linked under many names."""
+    count = min(count, 10) if TINY else count
     (folder / "img_celeba").mkdir(parents=True)
     for kind in ("bbox", "landmarks"):
         _, columns, *rows = next(sample.rglob(f"list_{kind}_celeba.txt")).read_text().splitlines()

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import fsspec
 import psutil
-from common import BIN, header, row, scratch
+from common import BIN, TINY, header, row, scratch
 
 from mtcnn_data import build
 from mtcnn_data.demo.layouts import write_demo
@@ -61,14 +61,17 @@ class Proxy(socketserver.BaseRequestHandler):
 
 def broken_run(fault, source, out, rng, proxy, replace):
     """Gives the exit status. The fault strikes at a random time after the staging has begun."""
-    flags = [word for name, value in SETTINGS.items() for word in (f"--{name}", str(value))] + ["--overwrite"] * replace
+    flags = [word for name, value in SETTINGS.items() for word in (f"--{name}", str(value))]
+    if replace:
+        flags.append("--overwrite")
     workers = "2" if fault == "killed worker" or rng.random() < 0.3 else "1"
     proxy.share = rng.uniform(0.02, 0.3) if fault == "bad S3 requests" else 0
     command = [BIN / "mtcnn-data", "build", source, *flags, "--out", out, "--workers", workers]
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     filesystem, children = fsspec.url_to_fs(out, use_listings_cache=False)[0], []
     if fault != "bad S3 requests":
-        stage = rng.choice(["plan.json", "*/receipts/*"] + ["ready.json"] * (fault != "killed worker"))
+        stages = ["plan.json", "*/receipts/*", "ready.json"]
+        stage = rng.choice(stages[:2] if fault == "killed worker" else stages)
         wait_for(lambda: process.poll() is not None or filesystem.glob(f"{out}/.staging/crops-12/{stage}"))
         time.sleep(rng.uniform(0, 0.4 if stage == "plan.json" else 0.02))
         with suppress(psutil.Error, OSError, IndexError):
@@ -87,13 +90,19 @@ def broken_run(fault, source, out, rng, proxy, replace):
     return process.returncode
 
 
+def files(out):
+    """Each file's name and checksum, but for the cached hashes of photos, which are no part of the dataset."""
+    return {(name, digest) for name, digest in tree(out).items() if not name.endswith(".photos")}
+
+
 def main(small_disk, rounds="100"):
     with scratch() as name, servers.moto() as port, socketserver.ThreadingTCPServer(("127.0.0.1", 0), Proxy) as proxy:
         proxy.upstream, proxy.share, proxy.rng, proxy.daemon_threads = port, 0, random.Random(0), True
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         os.environ |= servers.s3_environment(proxy.server_address[1])
         work, s3 = Path(name), fsspec.filesystem("s3", use_listings_cache=False)
-        source, tried, stopped = write_demo(work, 100), Counter(), Counter()
+        source = write_demo(work, 5 if TINY else 100)
+        tried, stopped = Counter(), Counter()
         build(source, out=work / "unbroken", workers=1, **SETTINGS)
         s3.mkdir("bucket")
         for seed in range(int(rounds)):
@@ -110,9 +119,8 @@ def main(small_disk, rounds="100"):
                 s3.get(f"{out}/", str(copy := work / "copy"), recursive=True)
                 s3.rm(out, recursive=True)
                 out = copy
-            assert tree(out) == tree(work / "unbroken"), (
-                f"round {seed}, {fault}: {tree(out).items() ^ tree(work / 'unbroken').items()}"
-            )
+            wrong = files(out) ^ files(work / "unbroken")
+            assert not wrong, f"round {seed}, {fault}: {wrong}"
             shutil.rmtree(out)
         header("Fault", "Rounds", "Stopped the build", "Same bytes after the rerun")
         for fault, count in tried.items():

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from common import header, row
+from common import TINY, header, row
 
 from mtcnn_data.core import geometry
 from mtcnn_data.images.picture import LazyImage
 
 
 def remapped(picture, windows, size):
+    """The same crops from OpenCV: one `remap` for all the windows of each pyramid level."""
     side, grid = geometry.sides(windows)[:, 0], (np.arange(size, dtype=np.float32) + 0.5) / size
     levels, pixels = np.log2(side / size / 1.15).clip(0).astype(int), picture.pixels
     out = np.empty((len(windows), size, size, 3), np.uint8)
@@ -31,12 +32,12 @@ def remapped(picture, windows, size):
 
 cv2.setNumThreads(1)
 rng = np.random.default_rng(0)
-pictures = [
-    LazyImage(path.read_bytes()).decode_whole() for path in sorted(Path(sys.argv[1]).glob("facepoint/lfw*/*"))[:500]
-]
+paths = sorted(Path(sys.argv[1]).glob("facepoint/lfw*/*"))[: 2 if TINY else 500]
+pictures = [LazyImage(path.read_bytes()).decode_whole() for path in paths]
 header("Size", "Windows a photo", "Numba, us a crop", "OpenCV, us a crop")
 for size, count in ((12, 14), (12, 70), (48, 70)):
-    windows, costs = geometry.windows_at(rng.uniform(50, 200, (count, 2)), np.exp(rng.uniform(3, 5, count))), []
+    windows = geometry.windows_at(rng.uniform(50, 200, (count, 2)), np.exp(rng.uniform(3, 5, count)))
+    costs = []
     for cut in (LazyImage.cut, remapped):
         cut(pictures[0], windows, size)
         began = time.perf_counter()

@@ -7,15 +7,16 @@ allows, as named in its row, measured as a whole command in the same run.
 import json
 import random
 import sys
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
-from common import BIN, HERE, header, row, scratch, timed, warm
+from common import BIN, HERE, TINY, header, row, scratch, timed, warm
 
 from mtcnn_data.core.geometry import POINT_COLUMNS
 from mtcnn_data.sources.source import read_sources
 
-FACE_COUNT = 400  # of the small input, which also has an eighth as many WIDER photos
+FACE_COUNTS = (16,) if TINY else (400, 4000)  # of each input, which also has an eighth as many WIDER photos
 DATA, MODELS = BIN / "mtcnn-data", BIN / "mtcnn-models"
 CROPS, FACES = "manifests/crops-12", "manifests/faces-64"
 
@@ -99,56 +100,52 @@ def lay_out(big, folder, count):
     pd.DataFrame(pairs, columns=["a", "b", "label"]).to_csv(folder / "pairs.csv", index=False)
 
 
+def steps(folders):
+    header("Step", "Small, s", "Large, s", "Large, MB", "Baseline", "Its time, s", "Large / baseline")
+    floors = {}
+    for label, (command, baseline) in STEPS.items():
+        runs = [timed(*command, cwd=folder) for folder in folders]
+        small, large = runs[0], runs[-1]
+        if baseline not in floors:
+            floors[baseline] = timed(*BASELINES[baseline], cwd=folders[-1]).seconds
+        least, megabytes = floors[baseline], max(large.parent_mb, large.worker_mb)
+        row(label, small.seconds, large.seconds, megabytes, baseline, least, large.seconds / least)
+
+
 def once(big, small):
     header("Once", "Seconds", "MB")
     pair = sorted(next((big / "identities").iterdir()).iterdir())[:2]
+    recipe = HERE.parent / "pipelines/demo.toml"
     commands = {
-        "demo": [DATA, "demo", "demo"],
-        "cascade on the demo": [
-            MODELS,
-            "cascade",
-            "demo/data",
-            "--out",
-            "demo",
-            "--recipe",
-            HERE.parent / "pipelines/demo.toml",
-        ],
+        "demo": [DATA, "demo", "demo", *(["--photos", 20] if TINY else [])],
+        "cascade on the demo": [MODELS, "cascade", "demo/data", "--out", "demo", "--recipe", recipe],
         "detect, one photo": [MODELS, "detect", pair[0]],
         "compare, one pair": [MODELS, "compare", *pair],
         "export to ONNX": [MODELS, "export"],
     }
     for label, command in commands.items():
+        if TINY and command[1] in ("cascade", "export"):  # slow at any size, so only their arguments are parsed
+            command = [*command, "--help"]
         row(label, *timed(*command, cwd=small)[:2])
 
 
 def waiting(large):
     header("Net", "Share of a step spent waiting for data, %")
-    runs = {"pnet": ("all-12", 600), "rnet": ("all-24", 100), "onet": ("all-48", 40), "facenet": ("faces-64", 20)}
-    for net, (dataset, steps) in runs.items():
-        timed(MODELS, "train", net, f"manifests/{dataset}", "--steps", steps, "--out", "waiting", cwd=large)
+    nets = {"pnet": ("all-12", 600), "rnet": ("all-24", 100), "onet": ("all-48", 40), "facenet": ("faces-64", 20)}
+    for net, (dataset, count) in islice(nets.items(), 1 if TINY else None):
+        flags = ["--steps", 2 if TINY else count, "--out", "waiting"]
+        timed(MODELS, "train", net, f"manifests/{dataset}", *flags, cwd=large)
         rows = (large / f"waiting/{net}.metrics.jsonl").read_text().splitlines()[1:]  # after the first batch
         row(net, 100 * sum(json.loads(line)["data_wait"] for line in rows) / len(rows))
 
 
 if __name__ == "__main__":
     with scratch() as name:
-        big, folders, floors = Path(sys.argv[1]).resolve(), [Path(name) / "small", Path(name) / "large"], {}
-        for folder, count in zip(folders, (FACE_COUNT, 10 * FACE_COUNT), strict=True):
+        big = Path(sys.argv[1]).resolve()
+        folders = [Path(name) / str(count) for count in FACE_COUNTS]
+        for folder, count in zip(folders, FACE_COUNTS, strict=True):
             lay_out(big, folder, count)
         warm(name)
-        header("Step", "Small, s", "Large, s", "Large, MB", "Baseline", "Its time, s", "Large / baseline")
-        for label, (command, baseline) in STEPS.items():
-            small, large = (timed(*command, cwd=folder) for folder in folders)
-            if baseline not in floors:
-                floors[baseline] = timed(*BASELINES[baseline], cwd=folders[1]).seconds
-            row(
-                label,
-                small.seconds,
-                large.seconds,
-                max(large[1:3]),
-                baseline,
-                least := floors[baseline],
-                large.seconds / least,
-            )
+        steps(folders)
         once(big, folders[0])
-        waiting(folders[1])
+        waiting(folders[-1])

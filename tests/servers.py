@@ -76,6 +76,7 @@ def s3_bucket():
         filesystem = fsspec.filesystem("s3", use_listings_cache=False)
         filesystem.mkdir("bucket")
         yield filesystem
+        filesystem.clear_instance_cache()
 
 
 class _Files(SimpleHTTPRequestHandler):

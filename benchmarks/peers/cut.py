@@ -10,8 +10,10 @@ import time
 
 import numpy as np
 
-method, table, out, size, workers = *sys.argv[1:4], int(sys.argv[4]), int(sys.argv[5])
-table = dict(np.load(table))
+method, windows_file, out = sys.argv[1:4]
+size, workers = map(int, sys.argv[4:])
+table = dict(np.load(windows_file))
+parts = min(32 * workers, len(table["paths"]))
 if method == "pillow":
     from PIL import Image
 else:
@@ -56,7 +58,7 @@ def work(part):
             )
 
 
-parts, began = 32 * workers, time.perf_counter()
+began = time.perf_counter()
 with multiprocessing.get_context("fork").Pool(workers) as pool:
     pool.map(work, range(parts), chunksize=1)
 print(time.perf_counter() - began)
