@@ -1,27 +1,42 @@
 """Cartoon people on cluttered backgrounds. A person keeps their looks; pose and light change with the photo."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mtcnn_data.core import geometry
 
 _SKINS = np.array([[255, 219, 188], [232, 184, 146], [198, 138, 96], [150, 98, 64], [104, 68, 48]])
-_FRACTION = 3
+_FRACTION = 3  # bits after the point in OpenCV's coordinates
+_WHOLE = (0, 360)  # an arc, in degrees
 _HALF_BOX = np.array([0.5, 0.62])  # of the face's width
 
 
 class Drawn(NamedTuple):
-    pixels: np.ndarray
-    box: np.ndarray
-    landmarks: np.ndarray
+    """A drawn photo and its labels."""
+
+    pixels: np.ndarray  # (height, width, 3) uint8 RGB
+    box: np.ndarray  # x1, y1, x2, y2 in pixels
+    landmarks: np.ndarray  # (5, 2) in pixels
 
 
-def _ellipse(canvas: np.ndarray, centre: Any, axes: Any, angle: float, colour: Any, arc: Any = (0, 360)) -> None:
-    centre, axes = ((np.asarray(value) * 2**_FRACTION).round().astype(int).tolist() for value in (centre - 0.5, axes))
+def _fixed_point(values: ArrayLike) -> list[int]:
+    return (np.asarray(values) * 2**_FRACTION).round().astype(int).tolist()
+
+
+def _ellipse(
+    canvas: np.ndarray,
+    centre: np.ndarray,
+    axes: ArrayLike,
+    angle: float,
+    colour: ArrayLike,
+    arc: tuple[int, int] = _WHOLE,
+) -> None:
     fill = np.asarray(colour, float).tolist()
-    cv2.ellipse(canvas, centre, axes, angle, arc[0], arc[1], fill, cv2.FILLED, cv2.LINE_AA, _FRACTION)
+    shape = _fixed_point(centre - 0.5), _fixed_point(axes), angle, *arc
+    cv2.ellipse(canvas, *shape, fill, cv2.FILLED, cv2.LINE_AA, _FRACTION)
 
 
 def _background(rng: np.random.Generator, width: int, height: int) -> np.ndarray:
@@ -39,20 +54,33 @@ def _background(rng: np.random.Generator, width: int, height: int) -> np.ndarray
 
 
 def draw(person: int, rng: np.random.Generator, width: int, height: int, face_width: float) -> Drawn:
+    """One photo of one person.
+
+    Args:
+        person: A number that fixes the person's looks.
+        rng: Decides the background, pose and light.
+        width: The photo's width in pixels.
+        height: Its height.
+        face_width: The face's width in pixels.
+    """
     looks = np.random.default_rng(person)
     skin = _SKINS[looks.integers(len(_SKINS))] + looks.integers(-12, 12, 3)
-    hair, iris, shirt = looks.integers(0, 170, 3), looks.integers(0, 120, 3), rng.integers(0, 256, 3)
+    hair = looks.integers(0, 170, 3)
+    iris = looks.integers(0, 120, 3)
     apart, lips, eye, fringe = looks.uniform([0.18, 0.12, 0.07, 0.12], [0.24, 0.2, 0.1, 0.3])
-    canvas, angle, gaze = _background(rng, width, height), rng.normal(0, 8), rng.uniform(-0.07, 0.07)
-    centre = (
-        np.array([width, height]) / 2 + rng.uniform(-1, 1, 2) * ([width, height] - 1.4 * face_width * np.ones(2)) / 2
-    )
+    shirt = rng.integers(0, 256, 3)
+    canvas = _background(rng, width, height)
+    angle = rng.normal(0, 8)
+    gaze = rng.uniform(-0.07, 0.07)
+    size = np.array([width, height])
+    centre = size / 2 + rng.uniform(-1, 1, 2) * (size - 1.4 * face_width) / 2
     cos, sin = np.cos(np.radians(angle)), np.sin(np.radians(angle))
 
     def at(x: float, y: float) -> np.ndarray:
+        """A point in the photo, from its place in the upright face in face widths."""
         return centre + face_width * np.array(geometry.turn(x, y, cos, sin))
 
-    def oval(x: float, y: float, across: float, down: float, colour: Any, arc: Any = (0, 360)) -> None:
+    def oval(x: float, y: float, across: float, down: float, colour: ArrayLike, arc: tuple[int, int] = _WHOLE) -> None:
         _ellipse(canvas, at(x, y), (face_width * across, face_width * down), -angle, colour, arc)
 
     oval(0, 1.25, 0.85, 0.65, shirt)

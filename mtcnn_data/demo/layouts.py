@@ -12,7 +12,9 @@ from mtcnn_data.demo.drawing import Drawn, draw
 from mtcnn_data.io import storage
 from mtcnn_data.sources.formats.celeba import POINTS
 
-_PHOTOS_EACH, _FOLDS = 5, 10
+_PHOTOS_EACH = 5
+_FOLDS = 10
+_PARTITIONS = (0, 0, 1, 2, 0, 0, 0, 0, 0, 0)  # CelebA's train, val or test, for people in turn
 _FACEPOINT_PEOPLE, _LFW_PEOPLE = 10**6, 2 * 10**6  # the first of each, so that no one is in two sets
 
 
@@ -33,12 +35,14 @@ def _row(name: str, values: Iterable[float], digits: int = 0) -> str:
 def _celeba(folder: Path, count: int, rng: np.random.Generator) -> None:
     boxes, landmarks, splits, identities = [], [], [], []
     for index in range(count):
-        name, person, (width, height) = f"{index + 1:06d}.jpg", index // _PHOTOS_EACH, rng.integers(160, 320, 2)
+        name = f"{index + 1:06d}.jpg"
+        person = index // _PHOTOS_EACH
+        width, height = rng.integers(160, 320, 2)
         face_width = np.exp(rng.uniform(np.log(24), np.log(0.6 * min(width, height))))
         _, box, points = _save(folder / "img_celeba" / name, draw(person, rng, width, height, face_width))
         boxes.append(_row(name, [*box[:2], *(box[2:] - box[:2])]))
         landmarks.append(_row(name, points.ravel()))
-        splits.append(f"{name} {({2: 1, 3: 2}).get(person % 10, 0)}")
+        splits.append(f"{name} {_PARTITIONS[person % len(_PARTITIONS)]}")
         identities.append(f"{name} {person + 1}")
     _list(folder / "list_bbox_celeba.txt", [count, "image_id x_1 y_1 width height", *boxes])
     _list(folder / "list_landmarks_celeba.txt", [count, " ".join(POINTS), *landmarks])
@@ -63,7 +67,8 @@ def _facepoint(folder: Path, count: int, rng: np.random.Generator) -> None:
 
 def _lfw(folder: Path, count: int, rng: np.random.Generator) -> None:
     each = max(1, count // (10 * _FOLDS))
-    names, rows = [f"Pictured_{index:05d}" for index in range(each * _FOLDS)], []
+    names = [f"Pictured_{index:05d}" for index in range(each * _FOLDS)]
+    rows = []
     for person, name in enumerate(names):
         for number in (1, 2):
             _save(folder / "lfw" / name / f"{name}_{number:04d}.jpg", _portrait(_LFW_PEOPLE + person, rng))
@@ -73,12 +78,22 @@ def _lfw(folder: Path, count: int, rng: np.random.Generator) -> None:
 
 
 def write_demo(folder: storage.Location, photos: int = 400, seed: int = 0) -> str:
-    """Gives the folder that holds the three datasets. Drawing the same demo again changes nothing."""
-    data, note = Path(storage.normal(folder)) / "data", f"Drawn by mtcnn-data demo: {photos} photos, seed {seed}.\n"
+    """Draws three small datasets under `folder`/data, and gives that path. Drawing them again changes nothing.
+
+    Args:
+        folder: A local folder.
+        photos: How many photos the CelebA and FacePoint layouts get each. LFW's gets about a fifth as many.
+        seed: Decides the backgrounds, poses and light.
+    """
+    root = storage.normal(folder)
+    if storage.is_remote(root):
+        raise UserError(f"The demo is written to a local folder, not to {root}.")
+    data = Path(root) / "data"
+    note = f"Drawn by mtcnn-data demo: {photos} photos, seed {seed}.\n"
     marker = data / "README.txt"
     if data.exists() and any(data.iterdir()) and not (marker.is_file() and marker.read_bytes() == note.encode()):
         raise UserError(f"{data} already holds other files, and nothing is ever written over. Choose another DIR.")
     storage.write(str(marker), note.encode())
-    for number, write in enumerate((_celeba, _facepoint, _lfw)):
-        write(data / write.__name__[1:], photos, np.random.default_rng([seed, number]))
+    for number, (name, write) in enumerate({"celeba": _celeba, "facepoint": _facepoint, "lfw": _lfw}.items()):
+        write(data / name, photos, np.random.default_rng([seed, number]))
     return str(data)

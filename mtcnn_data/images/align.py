@@ -18,7 +18,7 @@ def trim(picture: LazyImage) -> LazyImage:
     rim = pixels[:1], pixels[-1:], pixels[:, :1], pixels[:, -1:]
     if min(sum(cv2.mean(edge)[:3]) for edge in rim) > 3 * _NEARLY_BLACK:
         return picture
-    for axis in (1, 0):
+    for axis in (1, 0):  # the columns, then the rows
         means = cv2.reduce(pixels, 1 - axis, cv2.REDUCE_AVG, dtype=cv2.CV_32F).reshape(-1, 4)
         lit = np.flatnonzero(means[:, :3].sum(axis=1) > 3 * _NEARLY_BLACK)
         if len(lit) >= len(means) / 4:  # otherwise it is a dark photo, not a framed one
@@ -28,9 +28,12 @@ def trim(picture: LazyImage) -> LazyImage:
 
 def aligned(landmarks: np.ndarray) -> np.ndarray:
     """The turned window that brings (5, 2) landmarks closest to the template."""
-    points, template = landmarks @ [1, 1j], (TEMPLATE - 0.5) @ [1, 1j]
-    centred, target = points - points.mean(), template - template.mean()
-    fit = np.vdot(centred, centred) / np.vdot(centred, target)  # least squares, photo to template, inverted
+    # As complex numbers, one product both turns and scales a point.
+    points = landmarks @ [1, 1j]
+    template = (TEMPLATE - 0.5) @ [1, 1j]
+    centred = points - points.mean()
+    target = template - template.mean()
+    fit = np.vdot(centred, centred) / np.vdot(centred, target)  # the inverse of the least-squares fit to the template
     centre = points.mean() - fit * template.mean()
     window = geometry.windows_at(np.array([[centre.real, centre.imag]]), np.array([abs(fit)]))
     window[:, geometry.ANGLE] = np.degrees(np.angle(fit))
@@ -38,7 +41,14 @@ def aligned(landmarks: np.ndarray) -> np.ndarray:
 
 
 def cut_face(picture: LazyImage, size: int, box: np.ndarray | None, landmarks: np.ndarray | None) -> np.ndarray:
-    """Aligned by its landmarks, else framed by its box, else the whole picture less black borders."""
+    """A face as a (size, size, 3) uint8 crop.
+
+    Args:
+        picture: The photo.
+        size: The crop's side in pixels.
+        box: x1, y1, x2, y2 in pixels. It frames the face if there are no landmarks.
+        landmarks: (5, 2) in pixels, to align the face by. With neither, the crop is the picture less black borders.
+    """
     if landmarks is not None and np.ptp(landmarks, axis=0).max() >= 1:
         return picture.cut(aligned(landmarks), size)[0]
     if box is None or not (geometry.sides(box[None]) > 0).all():

@@ -1,6 +1,7 @@
 """A photo, decoded no finer than its windows need."""
 
 import errno
+import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -64,47 +65,60 @@ class LazyImage:
             raise BadPhoto(str(error.strerror)) from None
 
     def level(self, wanted: int) -> tuple[np.ndarray, int]:
-        """The pixels at the wanted level or a finer one, and which it is."""
-        level = min(wanted, _COARSEST_JPEG_LEVEL, min(self.width, self.height).bit_length() - 4)
-        level = max(level, 0) if self._jpeg else 0
+        """The RGBX pixels at the wanted level or a finer one, and which level that is."""
+        coarsest = min(self.width, self.height).bit_length() - 4  # leaves at least 8 pixels a side
+        level = max(min(wanted, _COARSEST_JPEG_LEVEL, coarsest), 0) if self._jpeg else 0
         if level not in self._levels:
             assert self._jpeg
-            height, width = -(-self.height >> level), -(-self.width >> level)
+            height, width = math.ceil(self.height / 2**level), math.ceil(self.width / 2**level)
             try:
                 pixels = simplejpeg.decode_jpeg(self._jpeg, "RGBX", min_height=height, min_width=width)
             except ValueError as error:
                 if any(sign in str(error).lower() for sign in _LOST_DATA):
                     raise BadPhoto(str(error)) from None
                 # libjpeg also objects to harmless things, such as stray bytes between markers.
-                self._levels, self._jpeg = {0: decode(self._jpeg, upright=False)}, None
+                self._keep_only(decode(self._jpeg, upright=False))
                 return self._levels[0], 0
             self._levels[level] = pixels
         return self._levels[level], level
 
     @property
     def pixels(self) -> np.ndarray:
+        """The whole photo as (height, width, 4) uint8 RGBX."""
         return self.level(0)[0]
 
     def decode_whole(self) -> "LazyImage":
-        """From now on everything is cut from the one full decode, which detection needs anyway."""
-        self._levels, self._jpeg = {0: self.pixels}, None
+        """Decodes at full size now, and cuts everything from that. Gives this object."""
+        self._keep_only(self.pixels)
         return self
 
+    def _keep_only(self, pixels: np.ndarray) -> None:
+        self._levels = {0: pixels}
+        self._jpeg = None
+
     def scaled(self, scales: Sequence[float]) -> Iterator[np.ndarray]:
-        """The photo at each of some falling scales, filtered just as `cut` filters."""
+        """The photo as (height, width, 3) uint8 RGB at each of some falling scales, filtered just as `cut` filters."""
         import cv2
 
         from mtcnn_data.images import kernel
 
-        words, level = self.pixels.view(np.uint32)[..., 0], 0
+        words = self.pixels.view(np.uint32)[..., 0]
+        level = 0
         for scale in scales:
             while level < kernel.level_for(1 / scale, 1):
-                words, level = kernel.halve(words), level + 1
+                words = kernel.halve(words)
+                level += 1
             pixels = cv2.resize(words[..., None].view(np.uint8), None, fx=scale * 2**level, fy=scale * 2**level)
             yield cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB)
 
     def cut(self, windows: np.ndarray, size: int, out: np.ndarray | None = None) -> np.ndarray:
-        """Antialiased (N, size, size, 3) crops. Beyond the photo's edge, the edge is repeated."""
+        """Antialiased RGB crops. Beyond the photo's edge, the edge is repeated.
+
+        Args:
+            windows: (N, 6 or more) rows as in `geometry`, in pixels.
+            size: The crops' side in pixels.
+            out: An (N, size, size, 3) uint8 array to fill and return. By default a new one is made.
+        """
         from mtcnn_data.images import kernel
 
         if out is None:

@@ -4,6 +4,7 @@ from mtcnn_data.core.errors import UserError
 
 
 def decode(data: bytes, name: str) -> str:
+    """A text file's content, from UTF-8, UTF-16, UTF-32 or Windows-1252. `name` is for the error message."""
     from charset_normalizer import from_bytes
 
     text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=10).best()
