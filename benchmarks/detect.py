@@ -7,8 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from common import BIN, HERE, TINY, header, row, scratch
-from in_process import timed
+from common import BIN, HERE, TINY, header, row, scratch, timed
 from PIL import Image
 
 from mtcnn_data.sources.photo import SPLITS

@@ -7,8 +7,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
-from common import BIN, TINY, header, row, scratch
-from in_process import timed
+from common import BIN, TINY, header, row, scratch, timed
 
 from mtcnn_data.core.memory import keep_freed_memory
 from mtcnn_data.images.picture import LazyImage

@@ -12,7 +12,7 @@ from support import ROOT, write
 from mtcnn_data.demo.layouts import write_demo
 
 BENCHMARKS = ROOT / "benchmarks"
-SCRIPTS = sorted(path.name for path in BENCHMARKS.glob("*.py") if path.stem not in ("common", "in_process"))
+SCRIPTS = sorted(path.name for path in BENCHMARKS.glob("*.py") if path.stem != "common")
 # By default a script's one argument is the folder of datasets. Later rounds of faults.py would fill its disk.
 ARGUMENTS = {"build.py": ["{sets}", "{sets}"], "faults.py": ["no-small-disk", "2"]}
 
