@@ -120,7 +120,7 @@ def once(big, small):
         "demo": [DATA, "demo", "demo", *(["--photos", 20] if TINY else [])],
         "cascade on the demo": [MODELS, "cascade", "demo/data", "--out", "demo", "--recipe", recipe],
         "detect, one photo": [MODELS, "detect", pair[0]],
-        "compare, one pair": [MODELS, "compare", *pair],
+        "compare, one pair": [MODELS, "compare", *pair, "--assume-face"],
         "export to ONNX": [MODELS, "export"],
     }
     for label, command in commands.items():

@@ -21,11 +21,11 @@ ARGUMENTS = {"build.py": ["{sets}", "{sets}"], "faults.py": ["no-small-disk", "2
 def sets(tmp_path_factory):
     """celeba/, facepoint/, lfw/, wider/ and identities/, as the real datasets are laid out."""
     folder = tmp_path_factory.mktemp("sets") / "data"
-    write_demo(folder.parent, photos=20)
+    write_demo(folder.parent, photos=60)  # enough for a batch of 512 crops
     rows = [row.split(maxsplit=1) for row in (folder / "celeba/list_bbox_celeba.txt").read_text().splitlines()[2:]]
     for index, (name, _) in enumerate(rows):
         copy(folder / "celeba/img_celeba" / name, folder / f"identities/{index // 5}")
-    for split, listed in ("train", rows[:8]), ("val", rows[8:12]):
+    for split, listed in ("train", rows[:56]), ("val", rows[56:]):
         for name, _ in listed:
             copy(folder / "celeba/img_celeba" / name, folder / f"wider/WIDER_{split}/images/0--Drawn")
         blocks = (f"0--Drawn/{name}\n1\n{box} 0 0 0 0 0 0\n" for name, box in listed)
