@@ -5,14 +5,17 @@ import os
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import Mock
 
 import msgspec
+import numpy as np
 import pytest
 from support import cli, flip_byte, own_dataset, tree, write
 
-from mtcnn_data import UserError, build
+from mtcnn_data import UserError, build, build_faces
 from mtcnn_data.building.lock import locked
-from mtcnn_data.building.stage import differences, staged
+from mtcnn_data.building.stage import Stage, differences, staged
+from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_data.store.dataset import Description, Paths
 
@@ -191,3 +194,31 @@ def test_only_damaged_shards_are_rebuilt(demo, out, tmp_path):
     assert sorted(found["damaged"]) == [str(shards[0]), str(shards[1])]
     assert build(demo, size=12, negatives=80, workers=1)[0].status == "mended"
     assert published(tmp_path) == published(out) and shards[2].stat().st_mtime_ns == untouched
+
+
+def test_a_repair_that_comes_out_differently_is_refused(small, tmp_path, monkeypatch):
+    build(small, **NEW)
+    (tmp_path / "shards/crops-12/train-000000.tar").unlink()
+    before, cut = published(tmp_path), LazyImage.cut
+    monkeypatch.setattr(LazyImage, "cut", lambda _, *more: cut(LazyImage(np.zeros((160, 200), np.uint8)), *more))
+    with pytest.raises(UserError, match="comes out differently"):
+        build(small, **NEW)
+    assert published(tmp_path) == before
+
+
+def test_a_staged_shard_that_a_power_failure_has_cut_is_made_again(small, tmp_path, monkeypatch):
+    build(small, out="wanted", **NEW)
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(Stage, "publish", Mock(side_effect=Killed))
+        build(small, out="out", **NEW)
+    os.truncate(next(tmp_path.glob("out/.staging/crops-12/*/shards/*/*.tar")), 1000)
+    build(small, out="out", **NEW)
+    assert_same_files("out", "wanted")
+
+
+def test_pairs_go_with_the_dataset_that_listed_them(demo, tmp_path):
+    pairs = tmp_path / "manifests/faces-16.pairs.parquet"
+    build_faces(demo / "lfw", size=16, workers=1)
+    assert pairs.exists()
+    build_faces(demo / "facepoint", size=16, workers=1, overwrite=True)
+    assert not pairs.exists()
