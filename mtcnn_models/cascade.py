@@ -1,8 +1,8 @@
 """From photos to a trained, scored detector. Each step resumes, so the same command goes on after a kill."""
 
 import json
-from dataclasses import dataclass, replace
-from typing import Annotated
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Annotated, Any
 
 from msgspec import Meta
 
@@ -11,7 +11,7 @@ from mtcnn_data.building.run import Options, run
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.io import storage
 from mtcnn_data.recipe import Recipe
-from mtcnn_data.settings import CropSettings
+from mtcnn_data.settings import CropSettings, LabelSettings
 from mtcnn_data.sources.discover import Sources
 from mtcnn_models.core.devices import pick_device
 from mtcnn_models.detection.mining import mine_with
@@ -24,7 +24,8 @@ from mtcnn_models.training.run import fit, local_folder
 from mtcnn_models.training.settings import Positive
 
 _SCORED_PHOTOS = 4000  # of each source, at most
-_SHARED_WITH_MINING = ("roles", "boxes", "val_share", "limit")  # so that both read the same labels and splits
+_LABEL_KEYS = tuple(field.name for field in fields(LabelSettings))
+_SHARED_WITH_MINING = (*_LABEL_KEYS, "roles", "val_share", "limit")  # so that both read the same labels and splits
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def train_cascade(
     overwrite: bool = False,
     arch: str | None = None,
     seed: int | None = None,
-    boxes: str | None = None,
+    **labels: Any,
 ) -> dict[str, Scores]:
     """`mtcnn-models cascade` from Python.
 
@@ -58,14 +59,14 @@ def train_cascade(
         overwrite: Replace what is in `out`, where it would otherwise be kept or refused.
         arch: The nets' layout. This and the arguments below beat the recipe in every step.
         seed: Decides the windows, the initial weights and the order.
-        boxes: How to read a one-line WIDER list: "auto", "corners" or "xywh".
+        **labels: How to read the labels: `classes`, `boxes`, `sizes` and `splits`, as for `build`.
 
     Returns:
         By source, the scores on photos that were not trained on.
     """
     # Every setting is checked before the first step, which may be hours before the last.
     file = Recipe(recipe, MODELS)
-    build_flags = {"seed": seed, "boxes": boxes}
+    build_flags = asdict(file.settings(LabelSettings, {}, labels)) | {"seed": seed}
     cascade = file.settings(CascadeSettings, file.table("cascade"), {})
     crops = file.settings(CropSettings, file.table("build", loose=False), build_flags | {"size": list(NETS)})
     shared = {key: getattr(crops, key) for key in _SHARED_WITH_MINING}

@@ -1,19 +1,18 @@
 """The commands that score the detector."""
 
-from typing import Any
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from mtcnn_data.cli.options import json_option, limit_option, options, setting
+from mtcnn_data.cli.options import json_option, label_options, limit_option, options
 from mtcnn_data.cli.program import emit
-from mtcnn_data.settings import CropSettings
+from mtcnn_data.settings import LabelSettings
 from mtcnn_models.cli.options import detector_options, plot_option
 
-label_options = options(
-    setting(
-        CropSettings, "boxes", "How to read a one-line WIDER list.", type=click.Choice(["auto", "corners", "xywh"])
-    ),
-)
+if TYPE_CHECKING:
+    from mtcnn_models.evaluation.detector import DetectorEvaluation
+
 scoring_options = options(
     click.argument("source"),
     click.option(
@@ -31,15 +30,13 @@ scoring_options = options(
 @click.command()
 @scoring_options
 @plot_option
-def wider(source: str, boxes: str | None, plot: str | None, as_json: bool, **flags: Any) -> None:
+def wider(source: str, plot: str | None, as_json: bool, **flags: Any) -> None:
     """Average precision by WIDER FACE's protocol, and recall after each stage."""
-    from mtcnn_data.sources.source import read_sources
     from mtcnn_models.core.plots import check_plot, plot_lines
     from mtcnn_models.evaluation import tables
-    from mtcnn_models.evaluation.detector import DetectorEvaluation
 
     check_plot(plot)
-    scores, curves = DetectorEvaluation(**flags).boxes(read_sources(source, "boxes", boxes or "auto"))
+    scores, curves = _evaluation(flags).boxes(source)
     if plot:
         plot_lines(curves, plot, xlabel="recall", ylabel="precision", xlim=(0, 1))
     emit(as_json, scores, tables.boxes(scores))
@@ -47,11 +44,16 @@ def wider(source: str, boxes: str | None, plot: str | None, as_json: bool, **fla
 
 @click.command()
 @scoring_options
-def landmarks(source: str, boxes: str | None, as_json: bool, **flags: Any) -> None:
+def landmarks(source: str, as_json: bool, **flags: Any) -> None:
     """Mean landmark error as a share of the eye distance."""
-    from mtcnn_data.sources.source import read_sources
     from mtcnn_models.evaluation import tables
+
+    scores = _evaluation(flags).landmarks(source)
+    emit(as_json, scores, tables.landmarks(scores))
+
+
+def _evaluation(flags: dict[str, Any]) -> "DetectorEvaluation":
     from mtcnn_models.evaluation.detector import DetectorEvaluation
 
-    scores = DetectorEvaluation(**flags).landmarks(read_sources(source, "boxes", boxes or "auto"))
-    emit(as_json, scores, tables.landmarks(scores))
+    labels = LabelSettings(**{field.name: flags.pop(field.name) for field in fields(LabelSettings)})
+    return DetectorEvaluation(labels=labels, **flags)

@@ -5,11 +5,10 @@ from typing import Any
 import click
 
 import mtcnn_models
-from mtcnn_data.cli.options import Decorator, json_option, options, recipe_option, workers_option
+from mtcnn_data.cli.options import Decorator, json_option, label_options, options, recipe_option, workers_option
 from mtcnn_data.cli.program import emit
 from mtcnn_data.core.console import columns, short
 from mtcnn_data.io import storage
-from mtcnn_models.cli.evaluation import label_options
 from mtcnn_models.cli.options import device_option, weights_option
 from mtcnn_models.registry import MODELS
 from mtcnn_models.training.settings import TrainSettings

@@ -10,7 +10,7 @@ from mtcnn_data.core import geometry
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.sources.columns import BOX, FLAW, LANDMARKS
 from mtcnn_data.sources.folder import Folder
-from mtcnn_data.sources.photo import SOUND
+from mtcnn_data.sources.photo import OTHER_CLASS, SOUND
 from mtcnn_data.sources.source import Source
 from mtcnn_data.windows.overlap import match
 from mtcnn_models.detection.faces import Faces
@@ -136,7 +136,8 @@ def score_landmarks(seen: Sequence[Seen]) -> Scores:
     by_photo = []
     total = 0
     for photo in seen:
-        labelled = photo.faces[np.isfinite(photo.faces[:, LANDMARKS]).all(axis=1)]
+        is_face = photo.faces[:, FLAW] != OTHER_CLASS
+        labelled = photo.faces[is_face & np.isfinite(photo.faces[:, LANDMARKS]).all(axis=1)]
         found = photo.stages[-1]
         best, iou = match(labelled, found.boxes.astype(np.float64))
         is_found = iou >= _FOUND_IOU
@@ -171,6 +172,10 @@ def _recall(found: Sequence[Faces], truths: Sequence[GroundTruth], level: str) -
 
 
 def _by_height(faces: np.ndarray) -> GroundTruth:
+    """Flawed boxes are ignored. One of another class is dropped if it touches a face, whose match it could take."""
+    is_face = faces[:, FLAW] != OTHER_CLASS
+    _, iou_with_a_face = match(faces, faces[is_face])
+    faces = faces[is_face | (iou_with_a_face == 0)]
     usable = faces[:, FLAW] == SOUND
     heights = geometry.sides(faces)[:, 1]
     return GroundTruth(faces[:, BOX], {level: usable & (heights >= least) for level, least in LEVELS.items()})

@@ -9,9 +9,10 @@ from mtcnn_data.core.console import progress
 from mtcnn_data.core.errors import BadPhoto, UserError, log
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
+from mtcnn_data.settings import LabelSettings
 from mtcnn_data.sources.columns import LANDMARKS
-from mtcnn_data.sources.photo import MISSING
-from mtcnn_data.sources.source import Source
+from mtcnn_data.sources.discover import Sources
+from mtcnn_data.sources.source import Source, read_sources
 from mtcnn_models.detection.detector import Detector, groups
 from mtcnn_models.detection.faces import Faces
 from mtcnn_models.evaluation.detection import Curves, Scores, Seen, score_boxes, score_landmarks
@@ -33,30 +34,39 @@ class DetectorEvaluation:
         weights: A folder of weights, or None for the bundled ones.
         split: "train", "val" or "test". None is a source's test split if it has one, else val.
         limit: The most photos of a source to score, or None for all.
+        labels: How `boxes` and `landmarks` read their sources' labels.
         **options: The other arguments of `Detector`. None stands for the default.
     """
 
     def __init__(
-        self, weights: storage.Location | None, split: str | None = None, limit: int | None = None, **options: Any
+        self,
+        weights: storage.Location | None,
+        split: str | None = None,
+        limit: int | None = None,
+        labels: LabelSettings | None = None,
+        **options: Any,
     ) -> None:
         self.weights = weights
         self.split = split
         self.limit = limit or 0
+        self.labels = labels
         self.detector = Detector(weights, **{name: value for name, value in options.items() if value is not None})
 
-    def boxes(self, sources: list[Source]) -> tuple[Scores, Curves]:
+    def boxes(self, sources: Sources) -> tuple[Scores, Curves]:
         """`score_boxes` on the most fully labelled of the sources."""
-        source = min(sources, key=lambda source: _BEST_FOR_BOXES.index(source.role))
+        read = read_sources(sources, "boxes", self.labels)
+        source = min(read, key=lambda source: _BEST_FOR_BOXES.index(source.role))
         return score_boxes(source, self._detect_in_split(source))
 
-    def landmarks(self, sources: list[Source]) -> Scores:
+    def landmarks(self, sources: Sources) -> Scores:
         """`score_landmarks` on the source that suits best: one with landmarks, and above all one made for them."""
         if not self.detector.has_landmarks:
             raise UserError(
                 f"The O-Net in {self.weights} learnt no landmarks, so there are none to score. "
                 "Train it on a source that has them, such as FacePoint or CelebA."
             )
-        source = max(sources, key=lambda source: (_labels_landmarks(source), source.role == "landmarks"))
+        read = read_sources(sources, "boxes", self.labels)
+        source = max(read, key=lambda source: (_labels_landmarks(source), source.role == "landmarks"))
         return score_landmarks(self._detect_in_split(source))
 
     def summary(self, source: Source) -> Scores:
@@ -78,9 +88,11 @@ class DetectorEvaluation:
         if not len(rows):
             raise UserError(f"{source.url} has no photos to score in its {split} split. Choose another with --split.")
         log.info("%s. Scoring %s of %s.", source, f"{len(rows):,}", _SPLIT_NAMES[split])
-        if missing := [skip.image for skip in source.skipped if skip.reason == MISSING]:
+        if missing := [skip.image for skip in source.missing]:
             named = ", ".join(missing[:_NAMED_PHOTOS])
-            log.warning("%s listed photos are missing, and are not scored, among them: %s.", len(missing), named)
+            log.warning(
+                "%s listed photos are missing or too large, so not scored. Among them: %s.", len(missing), named
+            )
         seen = self._detect(source, rows)
         if not seen:
             raise UserError(f"{source.url}: no photo of its {split} split can be read. Replace them.")

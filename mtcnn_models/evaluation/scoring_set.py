@@ -36,8 +36,8 @@ def scoring_set(source: Source, weights: storage.Location | None, split: str | N
     hold_out(source, Common.val_share)
     if split is None:
         split = "test" if _in_split(source, "test").any() else "val"
-    chosen = _held_out(source, weights) if split == "val" else _in_split(source, split)
-    return ScoringSet(split, source.sample(limit, np.flatnonzero(chosen)))
+    rows = _held_out(source, weights) if split == "val" else np.flatnonzero(_in_split(source, split))
+    return ScoringSet(split, source.sample(limit, rows))
 
 
 def _in_split(source: Source, split: str) -> np.ndarray:
@@ -45,7 +45,7 @@ def _in_split(source: Source, split: str) -> np.ndarray:
 
 
 def _held_out(source: Source, weights: storage.Location | None) -> np.ndarray:
-    """For each photo, whether the nets' own run held it out and no net trained on it.
+    """The rows of the photos that the nets' own run held out, and that no net trained on.
 
     Where the weights do not say, the source's val split stands in, less any photo that is known to be trained on.
     """
@@ -55,14 +55,16 @@ def _held_out(source: Source, weights: storage.Location | None) -> np.ndarray:
     beside = [] if all_recorded else _datasets_beside(weights)
     records += [SplitRecord.of_datasets([dataset]) for dataset in beside]
 
-    keys = {kind: photo_keys(source, kind) for kind in {record.keys for record in records}}
-    held_out = np.zeros(len(source), bool)
-    trained_on = np.zeros(len(source), bool)
+    is_val = _in_split(source, "val")
+    rows = np.flatnonzero(~_in_split(source, "test") if all_recorded else is_val)
+    keys = {kind: photo_keys(source, rows, kind) for kind in {record.keys for record in records}}
+    held_out = np.zeros(len(rows), bool)
+    trained_on = np.zeros(len(rows), bool)
     for record in records:
         held_out |= record.held_out(keys[record.keys])
         trained_on |= record.trained_on(keys[record.keys])
     if all_recorded and held_out.any():
-        return held_out & ~trained_on
+        return rows[held_out & ~trained_on]
 
     default = f"the photos of {source.name} that a default build holds out"
     if all_recorded:
@@ -75,7 +77,7 @@ def _held_out(source: Source, weights: storage.Location | None) -> np.ndarray:
             default,
             f", less any in the train split of {names}" if beside else "",
         )
-    return _in_split(source, "val") & ~trained_on
+    return rows[is_val[rows] & ~trained_on]
 
 
 def _datasets_beside(weights: storage.Location | None) -> list[StoredDataset]:

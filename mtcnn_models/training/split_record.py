@@ -9,8 +9,8 @@ from typing import Literal, Self
 import numpy as np
 import pyarrow as pa
 
+from mtcnn_data.core.arrays import hashes
 from mtcnn_data.core.errors import UserError
-from mtcnn_data.sources.columns import hashes
 from mtcnn_data.sources.source import Source
 from mtcnn_data.store.dataset import StoredDataset
 from mtcnn_models.core.weights import Model
@@ -70,11 +70,11 @@ class SplitRecord:
         return np.isin(keys >> _DROPPED_BITS, self.train) & ~self.held_out(keys)
 
 
-def photo_keys(source: Source, kind: KeyKind) -> np.ndarray:
-    """A uint64 key for each photo of a source. Keys by content read every photo's file."""
+def photo_keys(source: Source, rows: np.ndarray, kind: KeyKind) -> np.ndarray:
+    """A uint64 key for some photos of a source. Keys by content read those photos' files."""
     if kind == "content":
-        return source.digests()
-    return _name_keys((source.name, image) for image in source.column("image"))
+        return source.digests(rows)
+    return _name_keys((source.name, image) for image in source.column("image"))[rows]
 
 
 def _name_keys(photos: Iterable[tuple[str, str]]) -> np.ndarray:

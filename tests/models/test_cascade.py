@@ -58,15 +58,17 @@ def test_each_step_gets_its_own_settings_and_the_earlier_steps_results(demo, tmp
         trainings.append((net, [Path(manifest).name for manifest in manifests], Path(folder).name, settings.steps))
 
     def mine_with(sources, settings, weights, *_):
+        assert (settings.classes, settings.sizes) == (("all",), "ignore")
         minings.append((Path(weights).name, settings.val_share, settings.limit, settings.seed, settings.jitter))
         return [SimpleNamespace(manifest=f"{settings.name}-{settings.size[0]}")]
 
     monkeypatch.setattr(cascade, "fit", fit)
     monkeypatch.setattr(cascade, "mine_with", mine_with)
     monkeypatch.setattr(cascade, "DetectorEvaluation", Mock(**{"return_value.summary.return_value": {}}))
-    text = "cascade.first_steps = 5\nbuild = {val_share = 0.2, limit = 3}\nmine = {seed = 1, rnet.jitter = 0}\n"
+    text = "cascade.first_steps = 5\nbuild = {val_share = 0.2, limit = 3, classes = 'all'}\n"
+    text += "mine = {seed = 1, sizes = 'stretch', rnet.jitter = 0}\n"
     recipe = write(tmp_path / "r.toml", text + "train = {steps = 9, onet.epochs = 1}")
-    cascade.train_cascade(demo, recipe=recipe, workers=1, seed=4)
+    cascade.train_cascade(demo, recipe=recipe, workers=1, seed=4, sizes="ignore")
     assert trainings == [
         ("pnet", ["crops-12"], "round-1", 5),
         ("pnet", ["crops-12", "mined1-12"], "models", 9),

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from mtcnn_data.sources.columns import BOX, FACE_WIDTH, LANDMARKS
+from mtcnn_data.sources.columns import BOX, FACE_WIDTH, FLAW, LANDMARKS
+from mtcnn_data.sources.photo import OTHER_CLASS
 from mtcnn_models.detection.faces import Faces
 from mtcnn_models.evaluation.detection import (
     GroundTruth,
@@ -65,3 +66,11 @@ def test_the_official_lists_give_corners_and_number_their_faces_from_one(tmp_pat
     truth = official_lists(SimpleNamespace(url=str(tmp_path)))["a"]
     assert truth.boxes.tolist() == [[1, 2, 11, 22], [5, 5, 65, 75]]
     assert [counted.tolist() for counted in truth.counted.values()] == [[False, True], [True, False], [True, True]]
+
+
+def test_a_box_of_another_class_is_no_face_and_takes_no_match_from_one(tmp_path):
+    face, head, apart = [0, 0, 60, 60], [0, 0, 70, 70], [200, 0, 260, 60]
+    faces = labelled(face, head, apart)
+    faces[1:, FLAW] = OTHER_CLASS
+    scores, _ = score_boxes(SimpleNamespace(url=str(tmp_path)), [Seen("a.jpg", faces, [detections(apart, head)] * 3)])
+    assert (scores["easy"]["faces"], scores["easy"]["ap"], scores["false_faces"]) == (1, 1, 0)

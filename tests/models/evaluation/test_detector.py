@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import ROOT, cli, own_dataset
+from support import ROOT, cli, own_dataset, write
 
 from mtcnn_data import build
 from mtcnn_data.sources.source import read_sources
@@ -51,3 +51,10 @@ def test_landmarks_that_were_not_learnt_are_not_scored():
     (source,) = read_sources(V1 / "data/celeba", "boxes")
     assert DetectorEvaluation("boxes").summary(source).keys() == {"split", "boxes"}
     assert DetectorEvaluation(V1 / "models").summary(source).keys() == {"split", "boxes", "landmarks"}
+
+
+@pytest.mark.parametrize(("classes", "faces"), [("mask", 1), ("mask,face", 2)])
+def test_the_classes_flag_says_which_boxes_are_faces(photos, classes, faces):
+    write(photos / "labels.csv", "image,x1,y1,x2,y2,class\n0.jpg,0,0,60,60,face\n0.jpg,100,0,160,60,mask\n")
+    result = cli(f"models evaluate wider --json --split train --min-face 60 --classes {classes}", photos)
+    assert json.loads(result.stdout)["easy"]["faces"] == faces

@@ -1,13 +1,16 @@
+import shutil
+
+import numpy as np
 import pandas as pd
 import pytest
-from support import own_dataset
+from support import ROOT, own_dataset
 
 from mtcnn_data import build
 from mtcnn_data.sources.source import read_sources
 from mtcnn_data.store.dataset import StoredDataset
 from mtcnn_models.evaluation.scoring_set import scoring_set
 from mtcnn_models.mtcnn.net import CASCADE
-from mtcnn_models.training.split_record import SplitRecord
+from mtcnn_models.training.split_record import SplitRecord, photo_keys
 
 
 @pytest.fixture(scope="module")
@@ -70,3 +73,23 @@ def test_weights_without_a_record_are_not_scored_on_the_train_split_beside_them(
     assert images(default, "val") != images(manifest, "val")
     assert scored(photos, weights("run/models", [], [], [])) == images(default, "val") & images(manifest, "val")
     assert "do not record their val photos" in caplog.text and "train split of crops-12" in caplog.text
+
+
+def test_renamed_photos_are_known_by_their_content(photos, tmp_path):
+    manifest = built(photos, "run", val_share=0.3)
+    (tmp_path / "other").mkdir()
+    for path in photos.glob("*.jpg"):
+        shutil.copy(path, tmp_path / f"other/new-{path.name}")
+    other = own_dataset(tmp_path / "other", [[f"new-{path.name}", 60, 40, 130, 120] for path in photos.glob("*.jpg")])
+    assert scored(other, weights("models", *[[manifest]] * 3)) == {f"new-{name}" for name in images(manifest, "val")}
+
+
+def test_manifests_without_digests_go_by_source_and_name():
+    fixtures = ROOT / "tests/fixtures/v1"
+    manifest = fixtures / "manifests/crops-12"
+    (celeba,) = read_sources(fixtures / "data/celeba", "boxes")
+    record = SplitRecord.of_datasets([StoredDataset.open(manifest)])
+    keys, names = photo_keys(celeba, np.arange(len(celeba)), record.keys), celeba.photos().image
+    rows = pd.read_parquet(manifest).query("source == 'celeba'")
+    assert set(names[record.held_out(keys)]) == set(rows["image"][rows["split"] == "val"]) != set()
+    assert set(names[record.trained_on(keys)]) == set(rows["image"][rows["split"] == "train"])
