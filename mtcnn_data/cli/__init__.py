@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import mtcnn_data
+from mtcnn_data.cli import labelling
 from mtcnn_data.cli.options import build_options, count_options, json_option
 from mtcnn_data.cli.program import Program, emit
 from mtcnn_data.core.console import columns, short
@@ -76,17 +77,8 @@ def verify(manifest: str, as_json: bool) -> None:
         raise SystemExit(1)
 
 
-@main.command()
-@manifest_argument
-@click.option("--out", metavar="FILE", help="The PNG to write.  [default: NAME.preview.png]")
-@click.option("--count", default=96, type=click.IntRange(1, 2000), show_default=True, help="How many crops.")
-@click.option("--seed", default=0, type=click.IntRange(0), show_default=True, help="Which crops.")
-@where_option
-def preview(manifest: str, out: str | None, count: int, seed: int, where: tuple[str, ...]) -> None:
-    """Draw a contact sheet, with the stored boxes and landmarks."""
-    from mtcnn_data.views.preview import preview
-
-    click.echo(short(preview(manifest, out, count, seed, where)))
+for command in labelling.COMMANDS:
+    main.add_command(command)
 
 
 @main.command()
