@@ -220,5 +220,5 @@ def test_pairs_go_with_the_dataset_that_listed_them(demo, tmp_path):
     pairs = tmp_path / "manifests/faces-16.pairs.parquet"
     build_faces(demo / "lfw", size=16, workers=1)
     assert pairs.exists()
-    build_faces(demo / "facepoint", size=16, workers=1, overwrite=True)
+    build_faces(demo / "celeba", size=16, workers=1, overwrite=True)
     assert not pairs.exists()
