@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from common import BIN, TINY, header, row, scratch, timed
 
-from mtcnn_data.core.memory import keep_freed_memory
+from mtcnn_data.core.process import tune_own_process
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.sources.photo import SPLITS
 from mtcnn_data.sources.source import read_sources
@@ -24,7 +24,7 @@ TINY_PHOTOS = 3
 
 def pnet_alone(paths):
     if WORKERS > 1:
-        keep_freed_memory()  # as the command's workers do
+        tune_own_process()  # as the command's workers do
     miner = Miner([PNet.load()], MineSettings(), "cpu")
     for path in paths:
         miner.propose(LazyImage(LazyImage.fetch(path)), miner.settings.smallest, [24])
