@@ -21,14 +21,13 @@ from mtcnn_models.comparison.quality import aligned_face, is_usable
 from mtcnn_models.comparison.verdict import NotFitted, check_rate, fused_threshold, load_fusion
 from mtcnn_models.core.devices import pick_device
 from mtcnn_models.detection.detector import PhotoLike, as_picture, groups
-from mtcnn_models.detection.threads import call_on_one_core, even_batch_size, map_batches
+from mtcnn_models.detection.threads import call_on_one_core, map_batches
 from mtcnn_models.facenet.calibration import HOW_TO_FIT
 from mtcnn_models.facenet.net import FaceNet
 from mtcnn_models.facenet.pair_net import PairNet
 from mtcnn_models.mtcnn.net import PNet
 from mtcnn_models.siamese.net import Siamese
 
-_FACES_AT_ONCE = 16
 _PAIRS_AT_ONCE = 4096
 
 
@@ -201,7 +200,7 @@ class Comparer:
         def describe(batch: np.ndarray) -> np.ndarray:
             return net.describe(torch.from_numpy(batch).to(self.device).permute(0, 3, 1, 2)).cpu().numpy()
 
-        size = even_batch_size(len(faces), _FACES_AT_ONCE) if self.device.type == "cpu" else len(faces)
+        size = math.ceil(len(faces) / (torch.get_num_threads() if self.device.type == "cpu" else 1))
         return np.concatenate(map_batches(describe, _batches(np.stack(faces), size), self.device))
 
 

@@ -15,8 +15,11 @@ from mtcnn_models.detection.detector import Detector
 
 # Detector scores. Upside down, the bundled detector still finds most faces, but scores them under _SURE.
 _SURE = 0.985
+_LIKELY = 0.95  # needed in a turned photo: three more searches are three more chances of a false face
 _CREDIBLE = 0.88
-_CREDIBLE_TURNED = 0.95  # three more searches are three more chances of a false face
+# Full profiles score as low as false faces do, but those are seldom both large and central.
+_PROFILE = 0.8
+_PROFILE_PROMINENCE = -0.9
 
 # The smallest face of each pass, as a share of the short side. Large faces are far quicker to look for.
 _FACE_SHARES = (1 / 4, 1 / 12, 1 / 100)
@@ -71,22 +74,24 @@ def locate(detector: Detector, pictures: Sequence[LazyImage]) -> list[Located]:
     """Each picture's most prominent face. A picture without a sure face is also searched in its three other turns."""
     pictures = [enhance(picture) for picture in pictures]
     found = _search(detector, pictures, turns=0)
-    least_scores = [_CREDIBLE] * len(pictures)
+    turned = [False] * len(pictures)
     for turns in (2, 1, 3):
         unsure = [at for at, faces in enumerate(found) if _top_score(faces) < _SURE]
         for at, faces in zip(unsure, _search(detector, [pictures[at] for at in unsure], turns), strict=True):
             if _top_score(faces) > _top_score(found[at]):
                 found[at] = faces
-                least_scores[at] = _CREDIBLE_TURNED
-    return [_choose(*parts) for parts in zip(pictures, found, least_scores, strict=True)]
+                turned[at] = True
+    return [_choose(*parts) for parts in zip(pictures, found, turned, strict=True)]
 
 
 def _top_score(faces: Sequence[Candidate]) -> float:
     return max((face.score for face in faces), default=0.0)
 
 
-def _choose(picture: LazyImage, faces: Sequence[Candidate], least_score: float) -> Located:
-    credible = [face for face in faces if face.score >= least_score]
+def _choose(picture: LazyImage, faces: Sequence[Candidate], turned: bool) -> Located:
+    credible = [face for face in faces if face.score >= (_LIKELY if turned else _CREDIBLE)]
+    if not credible and not turned:
+        credible = [face for face in faces if face.score >= _PROFILE and face.prominence >= _PROFILE_PROMINENCE]
     return Located(picture, max(credible or faces, key=lambda face: face.prominence, default=None), bool(credible))
 
 
@@ -95,15 +100,15 @@ def _search(detector: Detector, pictures: Sequence[LazyImage], turns: int) -> li
     found: list[list[Candidate]] = [[] for _ in pictures]
     pending = list(range(len(pictures)))
     for share in _FACE_SHARES:
-        views = [_View(pictures[at], turns, share, detector.settings.min_face) for at in pending]
-        if not views:
+        if not pending:
             break
+        views = [_View(pictures[at], turns, share, detector.settings.min_face) for at in pending]
         detections = detector.by_stage([view.picture for view in views], [view.min_face for view in views])[-1]
         unsettled = []
         for at, view, faces in zip(pending, views, detections, strict=True):
             found[at] += map(view.candidate, faces.boxes, faces.scores, faces.landmarks)
-            to_beat = prominence(share, 0, _SURE)
-            settled = any(face.score >= _SURE and face.prominence >= to_beat for face in found[at])
+            to_beat = prominence(share, 0, _SURE)  # the most that a smaller face could have
+            settled = any(face.score >= _LIKELY and face.prominence >= to_beat for face in found[at])
             if not settled and not view.is_last:
                 unsettled.append(at)
         pending = unsettled
@@ -119,7 +124,7 @@ class _View:
         self._centre = complex(picture.width, picture.height) / 2
         padded = share == _FACE_SHARES[0]
         smallest = max(min_face, share * self._short)
-        self.is_last = smallest == min_face and not padded
+        self.is_last = smallest == min_face and not padded  # nothing smaller can be looked for
 
         self._scale = min(1.0, _SEARCHED_FACE / smallest)
         if padded:
@@ -133,7 +138,7 @@ class _View:
             margin = round(_MARGIN * self._short * self._scale)
             pixels = cv2.copyMakeBorder(pixels, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
         self.picture = LazyImage(pixels)
-        self.min_face = max(min_face, smallest * self._scale)
+        self.min_face = smallest * self._scale
 
     def candidate(self, box: np.ndarray, score: float, landmarks: np.ndarray) -> Candidate:
         """A detection in this view, moved back to the picture."""

@@ -14,7 +14,7 @@ from mtcnn_models.detection.settings import DetectSettings
 
 
 class Planted:
-    """A detector that sees the given (x, y, side, score) faces in the upright 600x400 picture, and none if turned."""
+    """A detector that sees the given (x, y, side, score) faces in the upright 600x400 picture."""
 
     settings = DetectSettings()
 
@@ -23,15 +23,18 @@ class Planted:
 
     def by_stage(self, pictures, smallest):
         (picture,) = pictures
-        self.passes = getattr(self, "passes", 0) + 1
-        faces = self.faces[(self.faces[:, 2] >= smallest[0]) & (self.passes <= 3)]
+        if picture.height > picture.width or picture.pixels[0, 0, 0] != 200:  # turned
+            return [[Faces(np.empty((0, 4)), np.empty(0), np.empty((0, 5, 2)))]]
+        faces = self.faces[(self.faces[:, 2] >= smallest[0])]
         centres, sides = faces[:, :2] + (picture.width - 600) / 2, faces[:, 2:3]
         boxes = np.hstack([centres - sides / 2, centres + sides / 2])
         return [[Faces(boxes, faces[:, 3], centres[:, None].repeat(5, axis=1))]]
 
 
 def locate_planted(*faces):
-    return locate(Planted(*faces), [LazyImage(np.full((400, 600, 3), 128, np.uint8))])[0]
+    pixels = np.full((400, 600, 3), 128, np.uint8)
+    pixels[0, 0] = 200
+    return locate(Planted(*faces), [LazyImage(pixels)])[0]
 
 
 @pytest.mark.parametrize(
@@ -48,8 +51,10 @@ def test_the_face_is_chosen_by_score_size_and_position(subject, other):
     assert locate_planted(other, subject).face.landmarks[0].tolist() == list(subject[:2])
 
 
-def test_a_weak_detection_alone_is_not_credible():
-    assert [locate_planted((300, 200, 150, score)).credible for score in (0.8, 0.92)] == [False, True]
+def test_a_weak_detection_is_credible_only_if_it_is_large_central_and_alone():
+    faces = [(300, 200, 60, 0.85), (100, 200, 150, 0.85), (300, 200, 150, 0.77), (300, 200, 150, 0.85), (9, 9, 60, 0.9)]
+    assert [locate_planted(face).credible for face in faces] == [False, False, False, True, True]
+    assert locate_planted(*faces[3:]).face.size == 60
 
 
 @pytest.mark.parametrize("turns", [1, 2, 3])
