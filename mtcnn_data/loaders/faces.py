@@ -87,14 +87,15 @@ class FaceLoader(Loader[FaceBatch]):
         rank = self.rank
         edges = self.edges(rank)
         order = self.rng(epoch).permutation(self.items) if self.shuffle else np.arange(self.items)
-        salt = int(self.rng().integers(2**62))
+        mine = order[edges[0] : edges[-1]]
+        if self.shuffle:
+            photos = self.faces.shuffled_photos(mine, self.photos, epoch, salt=int(self.rng().integers(2**62)))
+        else:
+            photos = self.faces.photo(mine[:, None], epoch * self.photos + np.arange(self.photos))
         with Reader(self.shards) as reader:
             for step in steps:
-                people = order[edges[step] : edges[step + 1]]
-                if self.shuffle:
-                    chosen = self.faces.shuffled_photos(people, self.photos, epoch, salt).ravel()
-                else:
-                    chosen = self.faces.photo(people[:, None], epoch * self.photos + np.arange(self.photos)).ravel()
+                batch = slice(*edges[step : step + 2] - edges[0])
+                people, chosen = mine[batch], photos[batch].ravel()
                 images = self.faces.images(reader, chosen, self.augment, self.rng(epoch, rank, step))
                 yield as_batch(FaceBatch, images, people.repeat(self.photos), self.faces.rows[chosen])
 

@@ -11,7 +11,7 @@ from mtcnn_data.io import storage
 from mtcnn_data.io.cache import DEFAULT_BYTES
 from mtcnn_data.loaders.augment import FaceAugment
 from mtcnn_data.loaders.batch import channels_first
-from mtcnn_data.sources.columns import ranges
+from mtcnn_data.loaders.permutation import permuted
 from mtcnn_data.store.face_reader import read_faces
 from mtcnn_data.store.manifest import decode, numbers
 from mtcnn_data.store.reader import Reader
@@ -89,13 +89,11 @@ class Faces:
         A person's faces are shuffled and dealt out over as many epochs as that takes, and then shuffled again. So all
         are used before any comes back, but to fill the last hand, and any of them can meet.
         """
-        count = self.count[people]
+        count = self.count[people, None]
         shuffle_number, hand = np.divmod(epoch, -(-count // photos))
-        faces = self._by_person[ranges(self._first[people], count)]
-        chance = _hashed((np.repeat(shuffle_number, count) * len(self.positions) + faces) ^ salt)
-        shuffled = faces[np.argsort(np.repeat(np.arange(len(people)) << 32, count) + chance, kind="stable")]
-        turns = (hand[:, None] * photos + np.arange(photos)) % count[:, None]
-        return shuffled[(np.cumsum(count) - count)[:, None] + turns]
+        turns = (hand * photos + np.arange(photos)) % count
+        keys = (shuffle_number * len(self.count) + people[:, None]) ^ salt
+        return self.photo(people[:, None], permuted(turns, count, keys))
 
     def listed_pairs(self) -> np.ndarray:
         """int64 (M, 4): a, b, same and fold of the listed pairs whose faces are both chosen.
@@ -161,11 +159,3 @@ def _sources_of_names(frame: "FrameRows") -> pa.Array:
     in_own_source = pc.is_in(full_names, full_names.filter(kept))
     source_of_namesake = sources.filter(kept).take(pc.index_in(names, names.filter(kept)))
     return pc.if_else(in_own_source, sources, source_of_namesake)
-
-
-def _hashed(values: np.ndarray) -> np.ndarray:
-    """The top 32 bits of each value's SplitMix64 hash: random numbers for many people without a generator for each."""
-    mixed = values.astype(np.uint64)
-    mixed = (mixed ^ (mixed >> 30)) * 0xBF58476D1CE4E5B9
-    mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EB
-    return (mixed >> 32).astype(np.int64)
