@@ -5,9 +5,11 @@ Shards are shuffled when they are built, and are cheapest to read in long stretc
 extents. Ranks share no extent but at the edges of their shares.
 """
 
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 
 import numpy as np
 
@@ -53,13 +55,13 @@ class EpochOrder:
         while draw < draws.stop:
             pass_number = draw // len(self.pool)
             first_draws, _ = self._windows(pass_number)
-            window = int(first_draws.searchsorted(draw, side="right")) - 1
+            window = bisect_right(first_draws, draw) - 1
             first = first_draws[window]
             pieces.append(self._rows(pass_number, window)[draw - first : draws.stop - first])
             draw += len(pieces[-1])
         return np.concatenate(pieces)
 
-    def _windows_of_pass(self, pass_number: int) -> tuple[np.ndarray, list[Spans]]:
+    def _windows_of_pass(self, pass_number: int) -> tuple[list[int], list[Spans]]:
         """This rank's part of a pass, cut into windows: the first draw of each, and its extents."""
         extents = self.pool.extents
         pass_start = pass_number * len(self.pool)
@@ -77,7 +79,7 @@ class EpochOrder:
         start = max(self.share.start, pass_start)
         stop = min(self.share.stop, pass_start + count)
         windows = extents.cut(rotation + start - pass_start, stop - start).grouped(WINDOW)
-        return np.cumsum([start, *(window.total for window in windows[:-1])]), windows
+        return list(accumulate((window.total for window in windows[:-1]), initial=start)), windows
 
     def _rows_of_window(self, pass_number: int, window: int) -> np.ndarray:
         _, windows = self._windows(pass_number)

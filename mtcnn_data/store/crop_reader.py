@@ -55,13 +55,15 @@ class CropReader:
             stop = start + room
             self._fill_buffer(block_shards[start:stop], block_offsets[start:stop])
             held = slice(firsts[start], firsts[stop] if stop < len(firsts) else None)
-            pixel_bytes[slots[held]] = self._buffer[row_in_buffer[held], self._layout.pixels]
-            target_bytes[slots[held]] = self._buffer[row_in_buffer[held], self._layout.targets]
+            sources, places = row_in_buffer[held], slots[held]
+            pixel_bytes[places] = self._buffer[sources, self._layout.pixels]
+            target_bytes[places] = self._buffer[sources, self._layout.targets]
 
     def _fill_buffer(self, shards: list[int], offsets: list[int]) -> None:
         buffer = self._buffer.reshape(-1).data
         block_bytes = BLOCK_ROWS * self._layout.length
         shard_bytes = self._shards.lengths
+        read_block = self._reader.block
         for start, shard, offset in zip(range(0, len(buffer), block_bytes), shards, offsets, strict=False):
             length = min(block_bytes, shard_bytes[shard] - offset)  # a shard's last block may be short
-            self._reader.block(shard, offset, buffer[start : start + length])
+            read_block(shard, offset, buffer[start : start + length])
