@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from mtcnn_data.building.crops import RandomWindows, crop_job
-from mtcnn_data.building.run import Options, run
+from mtcnn_data.building.build import Options, run
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.io import storage
 from mtcnn_data.recipe import Recipe
+from mtcnn_data.records.crops.kind import RandomWindows, crop_job
 from mtcnn_data.settings import CropSettings, LabelSettings
 from mtcnn_data.sources.discover import Sources
 from mtcnn_models.core.devices import pick_device

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
-from mtcnn_data.building.run import Built
+from mtcnn_data.building.build import Built
 from mtcnn_data.cli.program import emit
 from mtcnn_data.core.console import readable, short
 from mtcnn_data.io import storage

@@ -16,10 +16,10 @@ from mtcnn_data.loaders.base import Loader
 from mtcnn_data.loaders.batch import as_batch, channels_first, through_pipe
 from mtcnn_data.loaders.order import EpochOrder, apportion
 from mtcnn_data.loaders.pool import Pool
-from mtcnn_data.store.crop_reader import CropReader
+from mtcnn_data.records.crops.layout import BLOCK_ROWS, TARGETS, pack_targets
+from mtcnn_data.records.crops.reader import CropReader
 from mtcnn_data.store.manifest import TARGET_COLUMNS
 from mtcnn_data.store.reader import Reader, Shards
-from mtcnn_data.store.records import BLOCK_ROWS, TARGETS, pack_targets
 from mtcnn_data.store.selection import Filters, Rows, Selection, open_rows, select
 
 _LEAST_RUNS = 16  # a batch draws on this many places in the shards, or on one for each row

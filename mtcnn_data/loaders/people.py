@@ -12,7 +12,7 @@ from mtcnn_data.io.cache import DEFAULT_BYTES
 from mtcnn_data.loaders.augment import FaceAugment
 from mtcnn_data.loaders.batch import channels_first
 from mtcnn_data.loaders.permutation import permuted
-from mtcnn_data.store.face_reader import read_faces
+from mtcnn_data.records.jpeg import read_faces
 from mtcnn_data.store.manifest import decode, numbers
 from mtcnn_data.store.reader import Reader
 from mtcnn_data.store.selection import Filters, Rows, open_rows, select

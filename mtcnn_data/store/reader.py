@@ -14,10 +14,10 @@ import pyarrow as pa
 from mtcnn_data.core.errors import DamagedShard, UserError
 from mtcnn_data.io import storage
 from mtcnn_data.io.cache import DEFAULT_BYTES, Cache
-from mtcnn_data.store import records
+from mtcnn_data.records.crops import layout as records
+from mtcnn_data.records.crops.layout import BLOCK_ROWS
 from mtcnn_data.store.dataset import StoredDataset
 from mtcnn_data.store.manifest import take
-from mtcnn_data.store.records import BLOCK_ROWS
 
 EXTENT_BYTES = 4 << 20  # the unit of read-ahead, of remote requests and of sharing among ranks
 MAX_OPEN_FILES = 136  # `ratio` reads from a window of 32 extents for each of four kinds

@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
-from mtcnn_data.store.crop_reader import CropReader
-from mtcnn_data.store.face_reader import read_faces
+from mtcnn_data.records.crops.layout import TARGETS
+from mtcnn_data.records.crops.reader import CropReader
+from mtcnn_data.records.jpeg import read_faces
 from mtcnn_data.store.manifest import numbers
 from mtcnn_data.store.reader import Reader, Shards
-from mtcnn_data.store.records import TARGETS
 from mtcnn_data.store.selection import Condition, is_frame, open_rows
 
 if TYPE_CHECKING:

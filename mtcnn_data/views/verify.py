@@ -13,9 +13,10 @@ from mtcnn_data.core import geometry
 from mtcnn_data.core.console import progress
 from mtcnn_data.core.errors import DamagedShard
 from mtcnn_data.io import storage
+from mtcnn_data.records.crops import layout as records
 from mtcnn_data.sources.columns import hashes
 from mtcnn_data.sources.photo import SPLITS
-from mtcnn_data.store import manifest, records
+from mtcnn_data.store import manifest
 from mtcnn_data.store.dataset import Shard, StoredDataset
 from mtcnn_data.store.manifest import numbers
 from mtcnn_data.store.reader import EXTENT_BYTES

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from mtcnn_data.building.faces import Frame, Shot, face_job
-from mtcnn_data.building.run import Built, Options, run
+from mtcnn_data.building.build import Built, Options, run
 from mtcnn_data.io import storage
 from mtcnn_data.recipe import Recipe
+from mtcnn_data.records.faces.kind import Frame, Shot, face_job
 from mtcnn_data.settings import FaceSettings
 from mtcnn_data.sources.discover import Sources
 from mtcnn_models.comparison.locate import landmark_detector, locate

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtcnn_data.building.crops import Scene
 from mtcnn_data.core import geometry
 from mtcnn_data.core.errors import BadPhoto, UserError
 from mtcnn_data.core.geometry import ANGLE, FACE, FLIPPED, IOU, KIND, KINDS, LANDMARK, NEGATIVE, PART, POSITIVE
 from mtcnn_data.images.picture import LazyImage
+from mtcnn_data.records.crops.kind import Scene
 from mtcnn_data.sources.columns import LANDMARKS
 from mtcnn_data.windows.overlap import match
 from mtcnn_data.windows.sample import MARGIN

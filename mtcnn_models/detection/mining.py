@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from mtcnn_data.building.crops import crop_job
+from mtcnn_data.building.build import Built, Options, run
 from mtcnn_data.building.plan import Job
-from mtcnn_data.building.run import Built, Options, run
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
 from mtcnn_data.recipe import Recipe
+from mtcnn_data.records.crops.kind import crop_job
 from mtcnn_data.sources.discover import Sources
 from mtcnn_models.detection.gpus import limit_workers
 from mtcnn_models.detection.miner import Miner

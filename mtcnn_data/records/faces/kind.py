@@ -9,19 +9,19 @@ import numpy as np
 import simplejpeg
 
 from mtcnn_data.building import plan
+from mtcnn_data.building.build import Built, Options, read_for_build, run, tally
 from mtcnn_data.building.plan import Job, Made, Task
-from mtcnn_data.building.run import Built, Options, read_for_build, run, tally
 from mtcnn_data.building.splits import assign_splits
 from mtcnn_data.core.errors import BadPhoto, log
 from mtcnn_data.images.align import cut_face
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_data.recipe import Recipe
+from mtcnn_data.records.crops import layout as records
 from mtcnn_data.settings import FaceSettings
 from mtcnn_data.sources.columns import BOX, LANDMARKS, AnnotatedPhotos
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.photo import SPLITS, UNREADABLE, Skip
-from mtcnn_data.store import records
 from mtcnn_data.store.dataset import Count
 
 TASK_PHOTOS = 1024

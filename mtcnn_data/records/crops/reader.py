@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from mtcnn_data.records.crops.layout import BLOCK_ROWS
 from mtcnn_data.store.reader import Reader
-from mtcnn_data.store.records import BLOCK_ROWS
 
 _BUFFER_BYTES = 3 << 19  # small enough to stay in the processor's cache between the check and the copy
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mtcnn_data.store import records
+from mtcnn_data.records.crops import layout as records
 from mtcnn_data.store.reader import Reader
 
 

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mtcnn_data.building import plan
+from mtcnn_data.building.build import Built, Options, read_for_build, run
 from mtcnn_data.building.plan import Job, Made, Task
-from mtcnn_data.building.quotas import assign_roles, quotas
-from mtcnn_data.building.run import Built, Options, read_for_build, run
 from mtcnn_data.building.splits import assign_splits
 from mtcnn_data.core.arrays import hashes
 from mtcnn_data.core.arrow import Coded
@@ -19,11 +18,13 @@ from mtcnn_data.core.geometry import FACE, FLIPPED, IOU, KIND, KINDS, WINDOW_WID
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_data.recipe import Recipe
+from mtcnn_data.records.crops import layout as records
+from mtcnn_data.records.crops.quotas import assign_roles, quotas
 from mtcnn_data.settings import CropSettings
 from mtcnn_data.sources.columns import AnnotatedPhotos
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.photo import SPLITS, UNREADABLE, Skip
-from mtcnn_data.store import manifest, records
+from mtcnn_data.store import manifest
 from mtcnn_data.store.dataset import Count
 from mtcnn_data.windows.targets import targets
 

@@ -22,12 +22,13 @@ from mtcnn_data.core.arrow import Coded
 from mtcnn_data.core.console import progress, readable
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
+from mtcnn_data.records.crops import layout as records
 from mtcnn_data.settings import Common
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.format import Need
 from mtcnn_data.sources.photo import UNREADABLE, Skip
 from mtcnn_data.sources.source import Source, check_bad_photos, read_sources
-from mtcnn_data.store import manifest, records
+from mtcnn_data.store import manifest
 from mtcnn_data.store.dataset import Count, Description, Paths, Shard, StoredDataset
 
 _MANIFEST_ROW_BYTES = 80

@@ -1,0 +1,1 @@
+"""The kinds of record that a dataset can hold, each behind the interface in `kind`."""

@@ -1,0 +1,1 @@
+"""Crops: small squares about faces, with the targets that a detector learns."""

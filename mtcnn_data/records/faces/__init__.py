@@ -1,0 +1,1 @@
+"""Faces: one JPEG picture for each face, for face comparison."""
