@@ -13,10 +13,11 @@ from mtcnn_data.core import limits
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
 from mtcnn_data.io.text import decode
+from mtcnn_data.registry import RECORD_KINDS
 
 Settings = TypeVar("Settings")
 
-TABLES = ("build", "faces", "mine", "train", "cascade")
+TABLES = (*(spec.table for spec in RECORD_KINDS.values()), "mine", "train", "cascade")
 # Two ways to say one thing. Setting either drops both from the places that rank lower.
 _ALTERNATIVES = ({"epochs", "steps"},)
 # These keys hold digests, whose values would tell a reader nothing.

@@ -6,12 +6,14 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from mtcnn_data.building.build import Options, run
+from mtcnn_data.building.build import plan_build, run_build
+from mtcnn_data.building.options import Options
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.io import storage
 from mtcnn_data.recipe import Recipe
-from mtcnn_data.records.crops.kind import RandomWindows, crop_job
-from mtcnn_data.settings import CropSettings, LabelSettings
+from mtcnn_data.records.crops.kind import Crops
+from mtcnn_data.records.crops.settings import CropSettings
+from mtcnn_data.settings import LabelSettings
 from mtcnn_data.sources.discover import Sources
 from mtcnn_models.core.devices import pick_device
 from mtcnn_models.detection.mining import mine_with
@@ -81,10 +83,10 @@ def train_cascade(
     models = f"{root}/models"
     options = Options(root, workers, overwrite=overwrite)
 
-    job = crop_job(sources, crops, RandomWindows(crops))
-    if not {"negative", "positive"} <= {count.kind for count in job.counts}:
+    plan = plan_build(Crops(crops), sources, options)
+    if not {"negative", "positive"} <= {count.kind for count in plan.totals}:
         raise UserError("These sources give landmark crops only. Add CelebA, WIDER FACE or boxes of your own.")
-    manifests = {NETS[built.description.size]: [built.manifest] for built in run(job, options)}
+    manifests = {NETS[built.description.size]: [built.manifest] for built in run_build(plan, options)}
 
     def train(net: str, settings: NetSettings, folder: str) -> None:
         log.info("Training %s.", net)
@@ -108,6 +110,6 @@ def train_cascade(
     evaluation = DetectorEvaluation(models, limit=_SCORED_PHOTOS, device=device)
     if not evaluation.detector.has_landmarks:
         log.warning("O-Net learnt no landmarks, so this detector gives boxes alone.")
-    by_source = {source.name: scores for source in job.work.sources if (scores := evaluation.summary(source))}
+    by_source = {source.name: scores for source in plan.sources if (scores := evaluation.summary(source))}
     storage.write(f"{models}/scores.json", json.dumps(by_source, indent=1).encode())
     return by_source

@@ -10,7 +10,8 @@ from support import ROOT, cli, run, write
 
 from mtcnn_data import build
 from mtcnn_data.recipe import Recipe
-from mtcnn_data.settings import CropSettings, FaceSettings
+from mtcnn_data.records.crops.settings import CropSettings
+from mtcnn_data.records.faces.settings import FaceSettings
 from mtcnn_models import PNet, mine, train
 
 PAGES = [

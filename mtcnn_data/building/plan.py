@@ -1,140 +1,191 @@
 """Cuts a build into tasks. They depend on the data and the settings alone, never on the workers."""
 
-import zlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
 
+import msgspec
 import numpy as np
 
-from mtcnn_data.building.splits import assign_splits
-from mtcnn_data.sources.columns import AnnotatedPhotos, hashes, ranges
-from mtcnn_data.sources.photo import SPLITS, Skip
+from mtcnn_data.building.skipped import SkippedRows
+from mtcnn_data.building.versions import versions
+from mtcnn_data.core import limits
+from mtcnn_data.core.arrays import hashes
+from mtcnn_data.core.errors import UserError
+from mtcnn_data.records.kind import Quotas, RecordKind, Task
+from mtcnn_data.sources.columns import AnnotatedPhotos
+from mtcnn_data.sources.photo import SPLITS
 from mtcnn_data.sources.settle.photos import printable
 from mtcnn_data.sources.settled import Source, attribute_types, gather
-from mtcnn_data.store.dataset import Count
+from mtcnn_data.store.dataset import Count, Description
 
-TRAIN, VAL, TEST = range(3)
-SHARD_BYTES = 120 << 20  # at most: a worker holds a shard's pixels in memory
+_MANIFEST_ROW_BYTES = 80
 
 
 @dataclass
-class Work:
-    """Photos in the order of building, and their units: rows of numbers that a task never splits.
+class Plan:
+    """The photos of a build in the order of building, and their quotas.
 
-    This is all that the parent holds of each photo, so the types are narrow.
+    The parent process holds this for the whole dataset, so the types are narrow.
+
+    Attributes:
+        rows: (N,) each photo's row in the sources, counted end to end.
+        split: (N,) each photo's split, rising.
+        first_quota: (N + 1,) where each photo's rows start in `face` and `counts`, and then their number.
+        face: (Q,) as in `Quotas`.
+        counts: (Q, groups) likewise.
+        totals: The planned records by split, group and source.
+        skipped: What has been left out so far.
+        columns: The manifest's columns beyond the kind's schema, with the names of their types.
     """
 
+    kind: RecordKind
     sources: Sequence[Source]
-    rows: np.ndarray  # of the sources, end to end
-    split: np.ndarray  # each photo's
-    owner: np.ndarray  # each unit's photo, rising
-    units: np.ndarray
-    cost: np.ndarray  # each unit's, in rows' worth of effort
+    rows: np.ndarray
+    split: np.ndarray
+    first_quota: np.ndarray
+    face: np.ndarray
+    counts: np.ndarray
+    totals: list[Count]
+    skipped: SkippedRows
+    columns: dict[str, str]
 
     def photos(self, places: np.ndarray) -> AnnotatedPhotos:
+        """The photos at some places in the order of building."""
         return gather(self.sources, self.rows[places])
 
+    @cached_property
+    def _source_summaries(self) -> list[dict[str, Any]]:
+        return [source.summary() for source in self.sources]
 
-class Task(NamedTuple):
-    name: str  # SPLIT-NNNNNN, which its shards take
-    photos: AnnotatedPhotos
-    bounds: np.ndarray  # photo i has the units bounds[i]:bounds[i + 1]
-    units: np.ndarray
+    def description(self, size: int) -> Description:
+        """The dataset of one size as it is planned, so far without shards."""
+        kind = self.kind
+        rows = sum(count.rows for count in self.totals)
+        recipe = asdict(kind.settings) | kind.further_recipe(size) | {"size": size}
+        return Description(
+            content=kind.name,
+            size=size,
+            recipe=msgspec.json.decode(msgspec.json.encode(recipe)),  # as it will be read back
+            versions=versions(),
+            sources=self._source_summaries,
+            columns=self.columns,
+            rows=rows,
+            bytes=rows * (kind.record_bytes(size) + _MANIFEST_ROW_BYTES),
+            counts=self.totals,
+            skipped=self.skipped.reasons,
+        )
 
-    @property
-    def split(self) -> str:
-        return self.name.partition("-")[0]
+    def budget(self, size: int) -> int:
+        """The most that a task of this size may cost. Sizes with the same budget share their tasks."""
+        return min(self.kind.task_cost, max(1, limits.SHARD_BYTES // self.kind.record_bytes(size)))
 
-    def seeds(self, seed: int) -> list[int]:
-        """One for each photo, or for the part of it that this task has."""
-        parts = self.units[self.bounds[:-1], 0].astype(np.uint64) * np.uint64(0x9E3779B1)
-        return ((hashes(self.photos.image, seed) + parts) & np.uint64(2**32 - 1)).tolist()
+    def partition(self, budget: int) -> dict[str, slice]:
+        """Each task's rows of the quotas, by its name. A split's tasks cost about the same: up to about `budget`."""
+        tasks = {}
+        edges = self.first_quota[self.split.searchsorted(np.arange(len(SPLITS) + 1))].tolist()
+        for split, first, stop in zip(SPLITS, edges, edges[1:], strict=False):
+            if first == stop:
+                continue
+            spent = self._spent_before(first, stop)
+            total = int(spent[-1])
+            count = -(-total // budget)
+            even_shares = [-(-number * total // count) for number in range(count)]
+            starts = np.unique(spent[:-1].searchsorted(even_shares))
+            starts = (first + starts[starts < stop - first]).tolist()
+            for number, span in enumerate(map(slice, starts, [*starts[1:], stop])):
+                tasks[f"{split}-{number:06d}"] = span
+        return tasks
 
+    def _spent_before(self, first: int, stop: int) -> np.ndarray:
+        """For some rows of the quotas, the cost of those before each; and then the cost of all."""
+        photo_starts = self.first_quota[(self.first_quota >= first) & (self.first_quota <= stop)] - first
+        spent = np.zeros(stop - first + 1, np.int64)
+        self.counts[first:stop].sum(axis=1, out=spent[1:])
+        spent[photo_starts[:-1] + 1] += self.kind.photo_cost
+        spent.cumsum(out=spent)
+        if self.kind.keeps_photos_whole:  # all of a photo's rows seem to start at one cost, so no cut falls among them
+            spent[:-1] = np.repeat(spent[photo_starts[:-1]], np.diff(photo_starts))
+        return spent
 
-class Made(NamedTuple):
-    """What a task made for one size."""
-
-    tar: Iterator[Any]
-    length: int
-    seal: int
-    columns: dict[str, Any]  # the manifest's, but for those that the shard's name gives
-    counts: list[Count]
-    skipped: list[Skip]
-    shortfall: dict[str, int]
-
-
-class Maker(Protocol):
-    """Turns a task's photos into one shard of each size. It is sent to the workers."""
-
-    def __call__(self, task: Task, prefixes: dict[int, str]) -> Iterator[Made]: ...
-
-
-@dataclass
-class Job:
-    """One command's part of a build; `run` does the rest."""
-
-    content: Any
-    settings: Any
-    work: Work
-    make: Maker
-    counts: list[Count]  # as planned
-    record_bytes: dict[int, int]
-    skipped: list[Skip]
-    task_cost: int
-    columns: dict[str, str]
-    recipe: dict[int, dict[str, Any]] = field(default_factory=dict)  # what else each size depends on
+    def tasks(self, spans: Mapping[str, slice]) -> Iterator[Task]:
+        """The tasks of some spans from `partition`. Each one's labels are read only when it is asked for."""
+        for name, span in spans.items():
+            photo = self.first_quota.searchsorted(np.arange(span.start, span.stop), side="right") - 1
+            quotas = Quotas(photo - photo[0], self.face[span].astype(np.int64), self.counts[span].astype(np.int64))
+            yield Task(name, self.photos(np.arange(photo[0], photo[-1] + 1)), quotas)
 
 
-def hold_out(source: Source, share: float) -> None:
-    """Gives a source without `val` one, by a hash of the identity or photo, whatever the seed."""
-    assign_splits([source], share)
+def make_plan(kind: RecordKind, sources: Sequence[Source]) -> Plan:
+    """Orders the photos, and asks the kind what each is to give. Raises UserError if that is nothing."""
+    columns = _further_columns(kind, sources)
+    skipped = SkippedRows(skip for source in sources for skip in source.skipped)
+    totals = np.zeros((len(SPLITS), len(sources), len(kind.groups)), np.int64)
+    order, split = _order_of_building(kind, sources)
+    quota_rows = np.zeros(len(order), np.int32)
+    faces, counts = [], []
+    for span in _batches(sources, order):
+        photos = gather(sources, order[span])
+        quotas, left_out = kind.quotas(photos)
+        skipped.add(left_out)
+        np.add.at(totals, (photos.split[quotas.photo], photos.source[quotas.photo]), quotas.counts)
+        quota_rows[span] = np.bincount(quotas.photo, minlength=len(photos))
+        faces.append(quotas.face.astype(np.int16))  # the limits keep both within int16
+        counts.append(quotas.counts.astype(np.int16))
+    if not totals.any():
+        why = ", ".join(f"{count:,} {reason}" for reason, count in skipped.reasons.items())
+        raise UserError(f"Nothing to build. Check the counts and each source's role{why and f'; left out: {why}'}.")
+    planned = [
+        Count(SPLITS[at], kind.groups[group], sources[source].name, int(totals[at, source, group]))
+        for at, source, group in np.argwhere(totals)
+    ]
+    is_used = quota_rows > 0
+    first_quota = np.concatenate([[0], np.cumsum(quota_rows[is_used])])
+    face, counted = np.concatenate(faces), np.concatenate(counts)
+    return Plan(kind, sources, order[is_used], split[is_used], first_quota, face, counted, planned, skipped, columns)
 
 
-def further_columns(sources: Sequence[Source], declared: Sequence[str]) -> dict[str, str]:
-    """Renames users' columns whose names the manifest already has, and returns them all with their types."""
-    taken = {name.lower(): "" for name in declared}
-    names = {}
+def _order_of_building(kind: RecordKind, sources: Sequence[Source]) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the wanted photos and their splits: by split, and within it by a hash, so that shards are mixed."""
+    starts = np.cumsum([0, *map(len, sources)])
+    rows = np.concatenate([start + s.sample(kind.settings.limit) for s, start in zip(sources, starts, strict=False)])
+    split = np.concatenate([source.split for source in sources])[rows]
+    if kind.keeps_people_whole:
+        mixed = np.concatenate([source.group_hashes(seed=1) for source in sources])
+    else:
+        mixed = np.concatenate([hashes(source.files.image, seed=1) for source in sources])
+    order = np.lexsort((mixed[rows], split))
+    return rows[order].astype(np.int32), split[order]
+
+
+def _batches(sources: Sequence[Source], rows: np.ndarray) -> list[slice]:
+    """Spans of `rows` with a bounded number of photos and faces."""
+    faces = np.concatenate([source.count for source in sources])[rows]
+    batch = np.cumsum(np.maximum(faces, 16)) >> 16
+    starts = np.flatnonzero(np.diff(batch, prepend=-1)).tolist()
+    return list(map(slice, starts, [*starts[1:], len(rows)]))
+
+
+def _further_columns(kind: RecordKind, sources: Sequence[Source]) -> dict[str, str]:
+    """The kind's further columns and the users' own. One of those whose name is taken gets `own_` before it."""
+    taken = {name.lower() for name in (*kind.schema.names, *kind.further_columns)}  # DuckDB ignores case
+    new_names = {}
     for name in attribute_types(sources):
-        names[name] = printable(name)
-        while names[name].lower() in taken:  # DuckDB ignores case
-            names[name] = f"own_{names[name]}"
-        taken[names[name].lower()] = name
+        new_name = printable(name)
+        while new_name.lower() in taken:
+            new_name = f"own_{new_name}"
+        taken.add(new_name.lower())
+        new_names[name] = new_name
     for source in sources:
-        source.faces.attributes = {names[name]: values for name, values in source.faces.attributes.items()}
-    return {"image_digest": "string"} | {name: str(kind) for name, kind in attribute_types(sources).items()}
+        source.faces.attributes = {new_names[name]: values for name, values in source.faces.attributes.items()}
+    return {**kind.further_columns, **{name: str(type_) for name, type_ in attribute_types(sources).items()}}
 
 
-def arrange(sources: Sequence[Source], count: np.ndarray, units: np.ndarray, by: np.ndarray) -> Work:
-    """Orders the photos by split, and within it by a hash, so that shards are mixed. Each has `count` units."""
-    split = np.concatenate([source.split for source in sources])
-    order = np.lexsort((by, split))
-    order = order[count[order] > 0].astype(np.int32)
-    units = units[ranges((np.cumsum(count) - count)[order], count[order])]
-    owner = np.repeat(np.arange(len(order), dtype=np.int32), count[order])
-    return Work(sources, order, split[order], owner, units, np.ones_like(owner))
-
-
-def partition(work: Work, budget: int) -> dict[str, slice]:
-    """Each task's units. The tasks of a split cost about the same, and about `budget` at most."""
-    tasks = {}
-    edges = np.searchsorted(work.split[work.owner], range(len(SPLITS) + 1))
-    for split, first, last in zip(SPLITS, edges, edges[1:], strict=False):
-        if last > first:
-            spent = np.cumsum(work.cost[first:last])
-            task = (spent - work.cost[first:last]) * -(-spent[-1] // budget) // spent[-1]
-            starts = first + np.flatnonzero(np.diff(task, prepend=-1))
-            for number, (start, stop) in enumerate(zip(starts, [*starts[1:], last], strict=True)):
-                tasks[f"{split}-{number:06d}"] = slice(start, stop)
-    return tasks
-
-
-def tasks(work: Work, units: dict[str, slice]) -> Iterator[Task]:
-    for name, span in units.items():
-        places, starts = np.unique(work.owner[span], return_index=True)
-        bounds = np.append(starts, span.stop - span.start)
-        yield Task(name, work.photos(places), bounds, work.units[span].astype(np.int64))
-
-
-def shuffler(seed: int, task: Task) -> np.random.Generator:
-    return np.random.default_rng([seed, zlib.crc32(task.name.encode())])
+def tally(counts: Iterable[Count]) -> list[Count]:
+    """Adds up the counts of each split, group and source."""
+    rows = Counter[tuple[str, str, str]]()
+    for count in counts:
+        rows[count.split, count.kind, count.source] += count.rows
+    return [Count(*key, total) for key, total in sorted(rows.items()) if total]

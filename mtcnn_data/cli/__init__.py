@@ -7,11 +7,13 @@ import click
 
 import mtcnn_data
 from mtcnn_data.cli import labelling
-from mtcnn_data.cli.options import build_options, count_options, json_option
+from mtcnn_data.cli.options import build_options, json_option
 from mtcnn_data.cli.program import Program, emit
-from mtcnn_data.core.console import columns, short
-from mtcnn_data.settings import CropSettings, FaceSettings
+from mtcnn_data.core.console import short
+from mtcnn_data.core.errors import redact
+from mtcnn_data.registry import RECORD_KINDS, KindSpec
 
+_SOURCE_HELP = "A SOURCE is a dataset folder, a label file, or a folder of datasets. The default is ./data."
 manifest_argument = click.argument("manifest")
 where_option = click.option(
     "--where", multiple=True, metavar="FILTER", help="Such as kind=positive or 'iou>0.7'; repeat it for several."
@@ -24,26 +26,23 @@ def main() -> None:
     """Turn face datasets into WebDataset shards with Parquet manifests."""
 
 
-@main.command()
-@build_options(CropSettings)
-@count_options(CropSettings)
-def build(sources: tuple[str, ...], as_json: bool, **flags: Any) -> None:
-    """Cut training crops for MTCNN's nets.
+def _build_command(name: str, spec: KindSpec) -> click.Command:
+    """The command that builds one kind of record."""
+    settings = spec.load_settings()
 
-    A SOURCE is a dataset folder, an annotation file, or a folder of datasets. The default is ./data.
-    """
-    from mtcnn_data.cli.built import emit_built
+    @click.command(spec.command, help=f"{settings.__doc__}\n\n{_SOURCE_HELP}")
+    @build_options(settings)
+    def build(sources: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+        from mtcnn_data.building.build import build_records
+        from mtcnn_data.cli.built import emit_built
 
-    emit_built(mtcnn_data.build(sources, **flags), as_json)
+        emit_built(build_records(name, sources, **flags), as_json)
+
+    return build
 
 
-@main.command("build-faces")
-@build_options(FaceSettings)
-def build_faces(sources: tuple[str, ...], as_json: bool, **flags: Any) -> None:
-    """Store one face a photo, from identity folders or pair lists."""
-    from mtcnn_data.cli.built import emit_built
-
-    emit_built(mtcnn_data.build_faces(sources, **flags), as_json)
+for name, spec in RECORD_KINDS.items():
+    main.add_command(_build_command(name, spec))
 
 
 @main.command()
@@ -52,27 +51,25 @@ def build_faces(sources: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 def inspect(manifest: str, as_json: bool) -> None:
     """Show a dataset's counts, size, recipe and what was left out."""
     from mtcnn_data.store.dataset import StoredDataset
-    from mtcnn_data.views.summary import as_dict, as_text
+    from mtcnn_data.views.summary import as_dict, in_full
 
     dataset = StoredDataset.open(manifest)
     url, description = dataset.paths.manifest, dataset.description
-    sources = columns([[source["name"], source["role"], source["photos"], "photos"] for source in description.sources])
-    recipe = columns([[key, str(value)] for key, value in description.recipe.items()])
-    emit(as_json, as_dict(url, description), f"{as_text(url, description)}\nSources:\n{sources}\nRecipe:\n{recipe}")
+    emit(as_json, as_dict(url, description), in_full(url, description))
 
 
 @main.command()
 @manifest_argument
 @json_option
 def verify(manifest: str, as_json: bool) -> None:
-    """Check every byte, target and split. The build command then mends the damaged shards."""
+    """Check every byte, target and split. The build command then repairs the damaged shards."""
     from mtcnn_data.views.verify import verify
 
     result = verify(manifest)
     lines = [f"{short(url)} {fault}" for url, fault in result.damaged.items()] + result.problems
     if result.damaged:
         lines.append("Run the build command again to rebuild only the damaged shards.")
-    emit(as_json, result, "\n".join(lines) or f"{manifest} is whole: {result.rows:,} rows checked.")
+    emit(as_json, result, "\n".join(lines) or f"{redact(manifest)} is whole: {result.rows:,} rows checked.")
     if lines:
         raise SystemExit(1)
 

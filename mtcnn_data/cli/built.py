@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
-from mtcnn_data.building.build import Built
+from mtcnn_data.building.options import Built
 from mtcnn_data.cli.program import emit
 from mtcnn_data.core.console import readable, short
 from mtcnn_data.io import storage
@@ -13,11 +13,16 @@ _STATUS = {"built": "Built", "unchanged": "Already built:", "mended": "Mended", 
 
 
 def emit_built(results: Sequence[Built], as_json: bool) -> None:
+    """Prints each size's summary, and then the space that a dry run needs or the next commands."""
     texts = [f"{_STATUS[built.status]} {as_text(built.manifest, built.description)}" for built in results]
     manifest, status, _ = results[0]
     if status == "planned" and (free := storage.free_bytes(manifest)) is not None:
         needed = sum(built.description.bytes for built in results)
-        texts.append(f"It needs {readable(needed)}, and {'only ' * (needed > free)}{readable(free)} are free.")
+        only = "only " if needed > free else ""
+        texts.append(f"It needs {readable(needed)}, and {only}{readable(free)} are free.")
+        texts.append(
+            "No photo was opened, so the splits are estimates, as are counts that depend on the photos' sizes."
+        )
     elif status != "planned":
         steps = ["mtcnn-data preview", "mtcnn-models train MODEL"]
         texts.append("Next:\n" + "\n".join(f"  {step} {shlex.quote(short(manifest))}" for step in steps))

@@ -5,10 +5,14 @@ from typing import Any
 
 import click
 
+from mtcnn_data.settings import BuildSettings
+
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def options(*decorators: Decorator) -> Decorator:
+    """Several of click's decorators as one."""
+
     def apply(command: Callable[..., Any]) -> Callable[..., Any]:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -75,11 +79,12 @@ label_options = options(
 )
 
 
-def build_options(kind: type) -> Decorator:
+def build_options(kind: type[BuildSettings]) -> Decorator:
     """The arguments of every command that builds a dataset."""
     return options(
         click.argument("sources", nargs=-1, metavar="[SOURCE]..."),
         setting(kind, "size", "Side in pixels; repeat it for several.", type=int, multiple=True),
+        *(setting(kind, name, help) for name, help in kind.flags.items()),
         workers_option,
         click.option("--out", metavar="DIR|URL", help="Where manifests/ and shards/ go.  [default: .]"),
         setting(kind, "name", "The dataset is called NAME-SIZE."),
@@ -91,11 +96,4 @@ def build_options(kind: type) -> Decorator:
         click.option("--overwrite", is_flag=True, help="Replace an existing dataset once the new one is whole."),
         click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
         json_option,
-    )
-
-
-def count_options(kind: type) -> Decorator:
-    kinds = ("positives", "parts", "negatives", "landmarks")
-    return options(
-        *(setting(kind, name, f"{name[:-1].capitalize()} crops for each face.") for name in kinds),
     )

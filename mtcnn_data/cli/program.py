@@ -29,10 +29,12 @@ class Program(click.Group):
             context.exit(130)
 
     def list_commands(self, context: click.Context) -> list[str]:
+        """In the order in which they were added, which is the order of use."""
         return list(self.commands)
 
 
 def emit(as_json: bool, result: Any, text: str) -> None:
+    """Prints a command's result on stdout: `result` as JSON, or else `text`."""
     import msgspec
 
     click.echo(msgspec.json.encode(result) if as_json else text)

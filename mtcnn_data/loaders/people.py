@@ -6,14 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mtcnn_data.core.arrow import numbers
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.io import storage
 from mtcnn_data.io.cache import DEFAULT_BYTES
 from mtcnn_data.loaders.augment import FaceAugment
 from mtcnn_data.loaders.batch import channels_first
 from mtcnn_data.loaders.permutation import permuted
-from mtcnn_data.records.jpeg import read_faces
-from mtcnn_data.store.manifest import decode, numbers
+from mtcnn_data.records.jpeg import read_jpegs
+from mtcnn_data.store.manifest import decode
 from mtcnn_data.store.reader import Reader
 from mtcnn_data.store.selection import Filters, Rows, open_rows, select
 
@@ -130,7 +131,7 @@ class Faces:
         rng: np.random.Generator | None = None,
     ) -> np.ndarray:
         """The chosen faces as uint8 (len(chosen), 3, S, S). `augment` needs `rng`."""
-        faces = read_faces(reader, self.positions[chosen], self._offsets[chosen], self._lengths[chosen])
+        faces = read_jpegs(reader, self.positions[chosen], self._offsets[chosen], self._lengths[chosen])
         if augment is None:
             return channels_first(faces)
         assert rng is not None

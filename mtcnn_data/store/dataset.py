@@ -1,10 +1,11 @@
 """A stored dataset: where its files lie, and the description that says it is whole."""
 
+import builtins
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -14,13 +15,19 @@ from xxhash import xxh3_64_hexdigest
 from mtcnn_data.core.console import short
 from mtcnn_data.core.errors import DamagedShard, UserError
 from mtcnn_data.io import storage
+from mtcnn_data.registry import kind_spec
 from mtcnn_data.store import manifest
 from mtcnn_data.store.manifest import FORMAT_VERSION
+
+if TYPE_CHECKING:
+    from mtcnn_data.records.kind import RecordKind
 
 SHARD_PATH = re.compile(r"shards/([\w-]+)/((train|val|test)-\d{6,})\.tar", re.ASCII)
 
 
 class Shard(msgspec.Struct, frozen=True):
+    """One tar file and its part of the manifest. `seal` is the digest of its records, which seeds their checksums."""
+
     path: str
     rows: int
     bytes: int
@@ -30,6 +37,7 @@ class Shard(msgspec.Struct, frozen=True):
 
     @property
     def name(self) -> str:
+        """SPLIT-NNNNNN."""
         return self.path.rpartition("/")[2].removesuffix(".tar")
 
     @property
@@ -38,6 +46,8 @@ class Shard(msgspec.Struct, frozen=True):
 
 
 class Count(msgspec.Struct, frozen=True):
+    """How many rows one split has of one group, such as `positive`, from one source."""
+
     split: str
     kind: str
     source: str
@@ -48,7 +58,7 @@ class Description(msgspec.Struct, kw_only=True):
     """The dataset's JSON file."""
 
     format_version: int = FORMAT_VERSION
-    content: Literal["crops", "faces"]
+    content: str  # a key of `registry.RECORD_KINDS`
     size: int
     recipe: dict[str, Any]
     versions: dict[str, str]
@@ -62,11 +72,13 @@ class Description(msgspec.Struct, kw_only=True):
     pairs: int = 0
     shards: list[Shard] = []
 
-    def encode(self) -> "Any":
+    def encode(self) -> "builtins.bytes":
+        """The file's contents."""
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
 
     @classmethod
     def read(cls, url: str) -> "Description | None":
+        """None if there is no such file. One of a newer format is refused."""
         try:
             document = msgspec.json.decode(storage.read(url), type=dict)
             if document.get("format_version", 0) > FORMAT_VERSION:
@@ -80,6 +92,8 @@ class Description(msgspec.Struct, kw_only=True):
 
 @dataclass(frozen=True)
 class Paths:
+    """Where the files of the dataset `name` lie under the folder or URL `root`. docs/formats.md draws the tree."""
+
     root: str
     name: str
 
@@ -112,9 +126,11 @@ class Paths:
         return f"{self.staging}/damaged.json"
 
     def tar(self, shard: str) -> str:
+        """The file of a shard, by its name."""
         return f"{self.shards}/{shard}.tar"
 
     def part(self, shard: str) -> str:
+        """A shard's part of the manifest."""
         return f"{self.manifest}/{shard}.parquet"
 
 
@@ -140,11 +156,14 @@ def _unfinished(url: str, paths: Paths) -> UserError:
 
 @dataclass
 class StoredDataset:
+    """A finished dataset. Its manifest is read a part at a time, and each part is checked."""
+
     paths: Paths
     description: Description
 
     @classmethod
     def open(cls, location: storage.Location, content: str | None = None) -> "StoredDataset":
+        """Opens the dataset whose manifest lies at `location`. With `content`, it must hold that kind of record."""
         url = storage.normal(location).removesuffix(".json")
         paths = Paths(storage.parent(storage.parent(url)).rstrip("/"), storage.basename(url))
         description = Description.read(paths.description)
@@ -153,8 +172,8 @@ class StoredDataset:
         for shard in description.shards:
             if dataset_of(shard.path) != paths.name:
                 raise UserError(f"{url} was built as {dataset_of(shard.path)}. Give it that name again.")
-        if content not in (None, description.content):
-            command = "build" if content == "crops" else "build-faces"
+        if content and content != description.content:
+            command = kind_spec(content).command
             raise UserError(f"{url} holds {description.content}; this needs {content}, from `mtcnn-data {command}`.")
         return cls(paths, description)
 
@@ -163,9 +182,14 @@ class StoredDataset:
         return self.description.shards
 
     @property
+    def kind(self) -> "type[RecordKind]":
+        """What knows this dataset's records."""
+        return kind_spec(self.description.content).load_kind()
+
+    @cached_property
     def schema(self) -> pa.Schema:
-        declared = manifest.CROPS if self.description.content == "crops" else manifest.FACES
-        return manifest.with_columns(declared, self.description.columns)
+        """Of the manifest."""
+        return manifest.with_columns(self.kind.schema, self.description.columns)
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -174,7 +198,8 @@ class StoredDataset:
 
     @property
     def is_listable(self) -> bool:
-        return not self.paths.root.startswith(("http://", "https://"))
+        """Whether its folders can be listed, which over HTTP they cannot."""
+        return not storage.is_http(self.paths.root)
 
     def wrong_sizes(self) -> dict[str, DamagedShard]:
         """By shard, the files that are missing or of another length. Over HTTP only reading finds them."""
@@ -201,8 +226,10 @@ class StoredDataset:
         return manifest.decode(data, columns)
 
     def parts(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """Every shard's rows in turn."""
         for at in range(0, len(self.shards), 64):
             yield from storage.each(lambda shard: self.part(shard, columns), self.shards[at : at + 64])
 
     def table(self, columns: Sequence[str] | None = None) -> pa.Table:
+        """The whole manifest."""
         return pa.concat_tables(self.parts(columns))

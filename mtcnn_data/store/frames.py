@@ -12,14 +12,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mtcnn_data.core.arrow import numbers
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.core.geometry import KINDS
 from mtcnn_data.io import storage
 from mtcnn_data.store.dataset import dataset_of
-from mtcnn_data.store.manifest import TARGET_COLUMNS, numbers
+from mtcnn_data.store.manifest import SEALS_ATTRIBUTE, TARGET_COLUMNS
 from mtcnn_data.store.reader import Shards, group_by_value
 
-SEALS_ATTRIBUTE = "mtcnn_data.seals"  # in `DataFrame.attrs`: the seals of shards by path, when the frame was read
 _ADDRESS = ("key", "shard", "offset")
 _PHOTO = ("image", "image_digest")
 _WINDOW = ("crop_x1", "crop_y1", "crop_x2", "crop_y2")

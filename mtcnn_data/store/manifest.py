@@ -1,4 +1,4 @@
-"""The declared schemas of the Parquet files, and how they are written."""
+"""The Parquet files: their shared columns, and how they are written and read."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -8,39 +8,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mtcnn_data.core.arrow import Column, row_indices
-from mtcnn_data.core.arrow import array as array
-from mtcnn_data.core.arrow import numbers as numbers
-from mtcnn_data.core.arrow import table as table
+from mtcnn_data.core.arrow import Column, row_indices, table
 from mtcnn_data.core.geometry import BOX_COLUMNS, POINT_COLUMNS
 
 FORMAT_VERSION = 1
-SEALS_ATTRIBUTE = "mtcnn_data.seals"
-WINDOW_COLUMNS = ("crop_x1", "crop_y1", "crop_x2", "crop_y2", "angle")
+SEALS_ATTRIBUTE = "mtcnn_data.seals"  # in `DataFrame.attrs`: the digests of shards by path, when the frame was read
 TARGET_COLUMNS = (*BOX_COLUMNS, *POINT_COLUMNS)
 
 
-def _schema(*groups: tuple[str | Sequence[str], pa.DataType]) -> pa.Schema:
+# What every manifest starts with.
+RECORD_COLUMNS = (("key shard", pa.string()), ("offset", pa.int64()), ("split", pa.string()))
+
+
+def schema(*groups: tuple[str | Sequence[str], pa.DataType]) -> pa.Schema:
+    """A schema with our format version, from groups of columns of one type. Names may be one text, parted by spaces."""
     fields = [(name, kind) for names, kind in groups for name in (names.split() if isinstance(names, str) else names)]
     return pa.schema(fields, {"mtcnn_data.format_version": str(FORMAT_VERSION)})
 
 
-_RECORD = ("key shard", pa.string()), ("offset", pa.int64()), ("split", pa.string())
-CROPS = _schema(
-    *_RECORD,
-    ("kind", pa.string()),
-    ("label", pa.int8()),
-    ("source image", pa.string()),
-    ("face", pa.int32()),
-    ("identity", pa.string()),
-    ("image_width image_height", pa.int32()),
-    (WINDOW_COLUMNS, pa.float32()),
-    ("flipped", pa.bool_()),
-    (("iou", *TARGET_COLUMNS), pa.float32()),
-)
-FACES = _schema(*_RECORD, ("source image identity", pa.string()), ("length", pa.int32()), ("aligned", pa.bool_()))
-PAIRS = _schema(("a b", pa.string()), ("same", pa.bool_()), ("fold", pa.int32()))
-SKIPPED = _schema(("source image", pa.string()), ("face", pa.int32()), ("reason detail", pa.string()))
+PAIRS = schema(("a b", pa.string()), ("same", pa.bool_()), ("fold", pa.int32()))
+SKIPPED = schema(("source image", pa.string()), ("face", pa.int32()), ("reason detail", pa.string()))
 
 
 def encode(schema: pa.Schema, columns: Mapping[str, Column]) -> bytes:

@@ -14,8 +14,7 @@ import pyarrow as pa
 from mtcnn_data.core.errors import DamagedShard, UserError
 from mtcnn_data.io import storage
 from mtcnn_data.io.cache import DEFAULT_BYTES, Cache
-from mtcnn_data.records.crops import layout as records
-from mtcnn_data.records.crops.layout import BLOCK_ROWS
+from mtcnn_data.store import tar
 from mtcnn_data.store.dataset import StoredDataset
 from mtcnn_data.store.manifest import take
 
@@ -28,6 +27,7 @@ class Shards:
     """The shards of several datasets, end to end. A position counts rows from the first shard's first row.
 
     Attributes:
+        kind: Of their records.
         size: The side of every picture, in pixels.
         listed: Each shard with its dataset. A shard's index is its place here, and in `urls`, `seals` and `lengths`.
         lengths: The bytes of each shard's records.
@@ -45,12 +45,10 @@ class Shards:
         self.listed = [(dataset, shard) for dataset in datasets for shard in dataset.shards]
         self.urls = [dataset.paths.tar(shard.name) for dataset, shard in self.listed]
         self.seals = [int(shard.seal, 16) for _, shard in self.listed]
-        self.lengths = [shard.bytes - len(records.END) for _, shard in self.listed]
+        self.lengths = [shard.bytes - len(tar.END) for _, shard in self.listed]
         self.starts = np.cumsum([0, *(shard.rows for _, shard in self.listed)])
-        self.layout = records.CropLayout(self.size)
-        self.extent_rows = BLOCK_ROWS * max(1, EXTENT_BYTES // (BLOCK_ROWS * self.layout.length))
-        self.crops = datasets[0].description.content == "crops"
-        self.extent_bytes = self.extent_rows * self.layout.length if self.crops else EXTENT_BYTES
+        self.kind = datasets[0].kind
+        self.extent_bytes = self.kind.extent_bytes(self.size, EXTENT_BYTES)
         self.cache = Cache(cache, cache_bytes) if any(map(storage.is_remote, self.urls)) else None
 
     @classmethod
@@ -82,6 +80,11 @@ class Shards:
             location = manifest if root is None else f"{storage.normal(root)}/manifests/{manifest}"
             datasets.append(StoredDataset.open(location, content))
         return cls(datasets, cache, cache_bytes)
+
+    @property
+    def extent_rows(self) -> int:
+        """How many records an extent holds; about how many, where records differ in length."""
+        return max(1, self.extent_bytes // self.kind.record_bytes(self.size))
 
     @cached_property
     def column_types(self) -> dict[str, pa.DataType]:
@@ -190,7 +193,7 @@ class Reader:
                     filled = file.readinto(block)
             except FileNotFoundError:
                 raise DamagedShard(url, "is missing") from None
-            if filled == len(block) and records.is_intact(block, self.shards.seals[shard], offset):
+            if filled == len(block) and tar.is_intact(block, self.shards.seals[shard], offset):
                 return
         raise DamagedShard(url, f"fails its checksum at byte {offset:,}" if filled == len(block) else "is cut short")
 

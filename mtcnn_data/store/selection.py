@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mtcnn_data.core.arrow import array, numbers
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
 from mtcnn_data.io.cache import DEFAULT_BYTES
 from mtcnn_data.sources.photo import SPLITS
-from mtcnn_data.store.manifest import array, numbers
 from mtcnn_data.store.reader import Manifests, Shards
 
 if TYPE_CHECKING:  # pandas takes longer to import than most commands take to run

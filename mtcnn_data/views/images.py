@@ -9,10 +9,6 @@ import pyarrow as pa
 
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
-from mtcnn_data.records.crops.layout import TARGETS
-from mtcnn_data.records.crops.reader import CropReader
-from mtcnn_data.records.jpeg import read_faces
-from mtcnn_data.store.manifest import numbers
 from mtcnn_data.store.reader import Reader, Shards
 from mtcnn_data.store.selection import Condition, is_frame, open_rows
 
@@ -40,21 +36,13 @@ def read_images(rows: "pd.DataFrame | pd.Series", root: storage.Location = ".") 
         return np.empty((0, 0, 0, 3), np.uint8)
     shards, checked = open_rows(frame, None, root)
     assert checked is not None
-    return rows_at(shards, checked.positions, ())[1]
+    return images_at(shards, checked.positions)
 
 
-def rows_at(shards: Shards, positions: np.ndarray, columns: Sequence[str] | None = None) -> tuple[pa.Table, np.ndarray]:
-    """The manifest rows at N positions (all columns, by default), and their uint8 (N, S, S, 3) pictures."""
-    if shards.crops:
-        table = shards.rows(positions, columns) if columns is None or columns else pa.table({})
-        count = len(positions)
-        pixels = np.empty((count, shards.size, shards.size, 3), np.uint8)
-        with Reader(shards) as reader:
-            CropReader(reader).read(positions, pixels, np.empty(count, TARGETS), np.arange(count))
-        return table, pixels
-    table = shards.rows(positions, None if columns is None else [*columns, "offset", "length"])
+def images_at(shards: Shards, positions: np.ndarray) -> np.ndarray:
+    """The pictures at N positions, as uint8 (N, S, S, 3)."""
     with Reader(shards) as reader:
-        return table, read_faces(reader, positions, numbers(table["offset"]), numbers(table["length"]))
+        return shards.kind.read_images(reader, positions)
 
 
 def filters(texts: Sequence[str], schema: pa.Schema) -> list[Condition]:

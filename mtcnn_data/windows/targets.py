@@ -8,7 +8,13 @@ from mtcnn_data.sources.columns import BOX, LANDMARKS
 
 
 def targets(windows: np.ndarray, faces: np.ndarray, face_rows: np.ndarray) -> np.ndarray:
-    """Four box offsets and ten landmark values for each window, NaN where absent."""
+    """(N, 14): four box offsets and ten landmark values for each window, NaN where absent.
+
+    Args:
+        windows: (N, WINDOW_WIDTH), labelled.
+        faces: (F, FACE_WIDTH).
+        face_rows: (N,) each window's row in `faces`. It is not read for a negative.
+    """
     values = np.full((len(windows), 14), np.nan)
     kind = windows[:, KIND]
     boxed = np.flatnonzero(((kind == POSITIVE) | (kind == PART)) & (windows[:, ANGLE] == 0))

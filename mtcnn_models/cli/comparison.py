@@ -10,7 +10,7 @@ from mtcnn_data.cli.options import build_options, json_option, options
 from mtcnn_data.cli.program import emit
 from mtcnn_data.core.console import short
 from mtcnn_data.core.errors import UserError, log
-from mtcnn_data.settings import FaceSettings
+from mtcnn_data.records.faces.settings import FaceSettings
 from mtcnn_models.cli.options import model_options, plot_option
 
 comparer_options = options(

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import mtcnn_models
-from mtcnn_data.cli.options import build_options, count_options, setting
+from mtcnn_data.cli.options import build_options, setting
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.io import storage
 from mtcnn_models.cli.options import detector_options, make_detector, model_options
@@ -15,7 +15,6 @@ from mtcnn_models.detection.settings import MineSettings
 
 @click.command()
 @build_options(MineSettings)
-@count_options(MineSettings)
 @setting(MineSettings, "background", "More hard negatives for each photo.")
 @setting(MineSettings, "smallest", "The smallest face that P-Net looks for.")
 @model_options

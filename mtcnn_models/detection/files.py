@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mtcnn_data.core import arrow
 from mtcnn_data.core.console import spreadsheet_text
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.core.geometry import POINT_COLUMNS
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
-from mtcnn_data.store import manifest
 from mtcnn_data.views import drawing
 from mtcnn_models.detection import pyramid
 from mtcnn_models.detection.detector import Detector
@@ -140,6 +140,6 @@ def _parquet(rows: Iterable[Row]) -> pa.Buffer:
         for batch in _batches(rows):
             columns = zip(zip(*batch, strict=True), schema.types, strict=True)
             # `pa.array` imports pandas, which is slow, so it serves only where there are nulls.
-            arrays = [(pa.array if None in values else manifest.array)(values, kind) for values, kind in columns]
+            arrays = [(pa.array if None in values else arrow.array)(values, kind) for values, kind in columns]
             writer.write_batch(pa.record_batch(arrays, schema=schema))
     return sink.getvalue()

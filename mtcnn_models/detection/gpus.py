@@ -7,7 +7,7 @@ from dataclasses import replace
 import joblib
 import torch
 
-from mtcnn_data.building.build import Options
+from mtcnn_data.building.options import Options
 
 # Each process that uses a GPU holds a CUDA context on it. With two, one decodes a photo while the other runs the nets.
 WORKERS_PER_GPU = 2

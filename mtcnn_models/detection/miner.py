@@ -9,10 +9,10 @@ from mtcnn_data.core import geometry
 from mtcnn_data.core.errors import BadPhoto, UserError
 from mtcnn_data.core.geometry import ANGLE, FACE, FLIPPED, IOU, KIND, KINDS, LANDMARK, NEGATIVE, PART, POSITIVE
 from mtcnn_data.images.picture import LazyImage
-from mtcnn_data.records.crops.kind import Scene
+from mtcnn_data.records.crops.writer import CropRequest
 from mtcnn_data.sources.columns import LANDMARKS
 from mtcnn_data.windows.overlap import match
-from mtcnn_data.windows.sample import MARGIN
+from mtcnn_data.windows.sample import MARGIN, shares_in_crowd
 from mtcnn_models.detection.pyramid import Candidates
 from mtcnn_models.detection.settings import MineSettings
 from mtcnn_models.detection.stages import RNET, Stages, candidate_windows, nms_candidates, regress_boxes
@@ -44,10 +44,10 @@ class Miner:
         self.settings = settings
         self.stages = Stages(nets, [Scoring(threshold, small=0) for threshold in settings.thresholds], device)
 
-    def __call__(self, scene: Scene, sizes: Sequence[int]) -> list[np.ndarray]:
-        """Labelled windows for each size, at most as many as the scene's quotas."""
-        _, proposals = self.propose(scene.picture, self._min_face(scene), sizes)
-        return [self._choose(scene, proposals[size], np.random.default_rng([scene.seed, size])) for size in sizes]
+    def __call__(self, request: CropRequest, sizes: Sequence[int]) -> list[np.ndarray]:
+        """Labelled windows for each size, at most as many as were asked for."""
+        _, proposals = self.propose(request.image, self._min_face(request), sizes)
+        return [self._choose(request, proposals[size], np.random.default_rng([request.seed, size])) for size in sizes]
 
     def propose(
         self, picture: LazyImage, min_face: float, sizes: Sequence[int]
@@ -90,54 +90,55 @@ class Miner:
         if scanned and not all(reached.values()):
             raise UserError(f"{'R-Net' if accepted else 'P-Net'} says no to every window, so it cannot mine. {cure}")
 
-    def _min_face(self, scene: Scene) -> float:
+    def _min_face(self, request: CropRequest) -> float:
         """Where only labelled faces matter, the fine levels of the pyramid are not worth their time."""
-        if scene.role != "landmarks":
+        if request.role != "landmarks":
             return self.settings.smallest
-        return max(self.settings.smallest, 0.6 * geometry.sides(scene.faces[scene.quotas[:, 0]]).min())
+        return max(self.settings.smallest, 0.6 * geometry.sides(request.faces[request.face]).min())
 
-    def _choose(self, scene: Scene, proposals: Proposals, rng: np.random.Generator) -> np.ndarray:
+    def _choose(self, request: CropRequest, proposals: Proposals, rng: np.random.Generator) -> np.ndarray:
         """Negatives, positives, parts and landmark windows, in that order."""
         windows = proposals.windows
-        windows[:, FACE], windows[:, IOU] = match(windows, scene.faces)
-        negatives = self._hard_negatives(scene, proposals, rng)
-        on_faces = self._on_faces(scene, windows[windows[:, IOU] >= self.settings.negative_iou], rng)
+        windows[:, FACE], windows[:, IOU] = match(windows, request.faces)
+        negatives = self._hard_negatives(request, proposals, rng)
+        on_faces = self._on_faces(request, windows[windows[:, IOU] >= self.settings.negative_iou], rng)
         return np.concatenate([negatives, *on_faces])
 
-    def _hard_negatives(self, scene: Scene, proposals: Proposals, rng: np.random.Generator) -> np.ndarray:
+    def _hard_negatives(self, request: CropRequest, proposals: Proposals, rng: np.random.Generator) -> np.ndarray:
         windows, scores = proposals
         clear = windows[:, IOU] < self.settings.negative_iou - MARGIN
-        if scene.role == "partial":
-            clear &= ~self._near_unlabelled_faces(scene, proposals)
+        clear &= shares_in_crowd(windows, request.faces) < self.settings.negative_iou
+        if request.role == "partial":
+            clear &= ~self._near_unlabelled_faces(request, proposals)
         # Taking the lowest of these keys draws without replacement, in proportion to the scores.
         keys = rng.exponential(size=len(scores)) / (scores + 1e-6)
-        wanted = _quotas_by_face(scene)[:, NEGATIVE].sum()
+        wanted = _quotas_by_face(request)[:, NEGATIVE].sum()
         negatives = windows[clear][keys[clear].argsort()[:wanted]]
         negatives[:, FACE] = -1
         return negatives
 
-    def _near_unlabelled_faces(self, scene: Scene, proposals: Proposals) -> np.ndarray:
+    def _near_unlabelled_faces(self, request: CropRequest, proposals: Proposals) -> np.ndarray:
         """Which windows touch a suspect: one outside the labelled faces that scores almost as well as they do."""
         windows, scores = proposals
         labelled = scores[windows[:, IOU] >= self.settings.part_iou]
         suspects = windows[scores >= self.settings.suspect * (labelled.max() if len(labelled) else 1)]
-        for face in scene.faces:
+        for face in request.faces:
             centres = geometry.centres(suspects)
             suspects = suspects[((centres <= face[:2]) | (centres >= face[2:4])).any(axis=1)]
         _, ious = match(windows, suspects)
         return ious > _NEAR_SUSPECT_IOU
 
-    def _on_faces(self, scene: Scene, proposed: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    def _on_faces(self, request: CropRequest, proposed: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
         """Positives, parts and landmark windows. A face gets jittered copies only once its proposals run out."""
-        settings, quotas = self.settings, _quotas_by_face(scene)
+        settings, quotas = self.settings, _quotas_by_face(request)
         their_quotas = quotas[proposed[:, FACE].astype(np.int64)]
         proposed = rng.permutation(proposed[their_quotas[:, [POSITIVE, PART, LANDMARK]].any(axis=1)])
         windows = np.concatenate([proposed, self._jittered(proposed, rng)])
-        faces, ious = match(windows, scene.faces)
+        faces, ious = match(windows, request.faces)
         windows[:, FACE], windows[:, IOU] = faces, ious
         windows[:, FLIPPED] = (rng.random(len(windows)) < 0.5) & settings.mirror
         rotated = self._rotated(windows, rng)
-        landmarks = scene.faces[faces, LANDMARKS].reshape(-1, 5, 2)
+        landmarks = request.faces[faces, LANDMARKS].reshape(-1, 5, 2)
         shows_landmarks = geometry.inside(geometry.encode_points(landmarks, rotated))
         on_face = ious > settings.part_iou + MARGIN
         eligible = {
@@ -169,10 +170,10 @@ class Miner:
         return rotated
 
 
-def _quotas_by_face(scene: Scene) -> np.ndarray:
+def _quotas_by_face(request: CropRequest) -> np.ndarray:
     """How many windows each face gets of each kind. The last row, which index -1 reaches, is for no face."""
-    quotas = np.zeros((len(scene.faces) + 1, len(KINDS)), np.int64)
-    np.add.at(quotas, scene.quotas[:, 0], scene.quotas[:, 1:])
+    quotas = np.zeros((len(request.faces) + 1, len(KINDS)), np.int64)
+    np.add.at(quotas, request.face, request.counts)
     return quotas
 
 

@@ -1,27 +1,46 @@
 """Mining: the crop build, with the earlier nets proposing the windows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mtcnn_data.building.build import Built, Options, run
-from mtcnn_data.building.plan import Job
+from mtcnn_data.building.build import plan_build, run_build
+from mtcnn_data.building.options import Built, Options
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
 from mtcnn_data.recipe import Recipe
-from mtcnn_data.records.crops.kind import crop_job
+from mtcnn_data.records.crops.kind import Crops
+from mtcnn_data.records.crops.writer import CropRequest
 from mtcnn_data.sources.discover import Sources
 from mtcnn_models.detection.gpus import limit_workers
 from mtcnn_models.detection.miner import Miner
 from mtcnn_models.detection.settings import MineSettings
 from mtcnn_models.detection.threads import call_on_one_core
-from mtcnn_models.mtcnn.net import CASCADE
+from mtcnn_models.mtcnn.net import CASCADE, Net
 from mtcnn_models.mtcnn.settings import NETS
 from mtcnn_models.registry import MODELS
 
 _PROBED_PHOTOS = 12
 _NETS_NEEDED = {12: 1, 24: 1, 48: 2}  # by size: P-Net proposes for itself and for R-Net; R-Net joins it for O-Net
+
+
+class MinedCrops(Crops):
+    """Crops whose windows the nets propose."""
+
+    keeps_photos_whole = True  # so that none is scanned twice
+
+    def __init__(self, settings: MineSettings, nets: Sequence[Net], device: str | None) -> None:
+        super().__init__(settings)
+        self.miner = Miner(nets, settings, device)
+        self._digests = [net.digest() for net in nets]
+
+    def further_recipe(self, size: int) -> dict[str, Any]:
+        return {"weights": self._digests[: _NETS_NEEDED[size]]}
+
+    def propose(self, request: CropRequest, sizes: Sequence[int]) -> list[np.ndarray]:
+        return self.miner(request, sizes)
 
 
 def mine(
@@ -62,15 +81,13 @@ def mine_with(
     """`mine`, with settings that are already made. All of `settings.size` come from one pass over the photos."""
     needed = max(_NETS_NEEDED[size] for size in settings.size)
     nets = call_on_one_core(lambda: [kind.load(weights) for kind in CASCADE[:needed]])
-    miner = Miner(nets, settings, device)
-    job = crop_job(sources, settings, miner)
-    for size in settings.size:
-        job.recipe[size] = {"weights": [net.digest() for net in nets[: _NETS_NEEDED[size]]]}
-    _keep_photos_whole(job)
-    if job.counts and not options.dry_run:
-        spread_out = np.unique(np.linspace(0, len(job.work.rows) - 1, _PROBED_PHOTOS).astype(int))
-        miner.probe(job.work.photos(spread_out).pictures())
-    return run(job, limit_workers(options, device))
+    kind = MinedCrops(settings, nets, device)
+    options = limit_workers(options, device)
+    plan = plan_build(kind, sources, options)
+    if not options.dry_run:
+        spread_out = np.unique(np.linspace(0, len(plan.rows) - 1, _PROBED_PHOTOS).astype(int))
+        kind.miner.probe(plan.photos(spread_out).pictures())
+    return run_build(plan, options)
 
 
 def _settings_by_size(recipe: Recipe, flags: dict[str, Any]) -> dict[int, MineSettings]:
@@ -84,15 +101,3 @@ def _settings_by_size(recipe: Recipe, flags: dict[str, Any]) -> dict[int, MineSe
     if not sizes or not set(sizes) <= NETS.keys():
         raise UserError("Say which net to mine for: --size 24 for R-Net, 48 for O-Net, or 12 for P-Net itself.")
     return {size: replace(recipe.settings(MineSettings, tables[size], flags), size=()) for size in sizes}
-
-
-def _keep_photos_whole(job: Job) -> None:
-    """Keeps each photo within one task, so that none is scanned twice.
-
-    Tasks are cut where the running cost passes their budget, so all of a photo's cost is moved to its last face.
-    """
-    work = job.work
-    running_cost = np.cumsum(work.cost)
-    last_of_photo = np.flatnonzero(np.diff(work.owner, append=-1))
-    work.cost[:] = 0
-    work.cost[last_of_photo] = np.diff(running_cost[last_of_photo], prepend=0)

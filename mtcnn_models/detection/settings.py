@@ -5,7 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from mtcnn_data.settings import Count, CropSettings, Name, Share
+from mtcnn_data.records.crops.settings import Count, CropSettings
+from mtcnn_data.settings import Name, Share
 from mtcnn_models.training.settings import Positive
 
 MinFace = Annotated[float, Meta(ge=6, le=1e6)]

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtcnn_data.building.plan import hold_out
+from mtcnn_data.building.splits import assign_splits
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.io import storage
-from mtcnn_data.settings import Common
+from mtcnn_data.settings import BuildSettings
 from mtcnn_data.sources.photo import SPLITS
 from mtcnn_data.sources.source import Source
 from mtcnn_data.store.dataset import StoredDataset
@@ -33,7 +33,7 @@ def scoring_set(source: Source, weights: storage.Location | None, split: str | N
         split: "train", "val" or "test". None is the test split if the source has one, else val.
         limit: The most photos to take, or 0 for all.
     """
-    hold_out(source, Common.val_share)
+    assign_splits([source], BuildSettings.val_share)
     if split is None:
         split = "test" if _in_split(source, "test").any() else "val"
     rows = _held_out(source, weights) if split == "val" else np.flatnonzero(_in_split(source, split))

@@ -1,15 +1,18 @@
-"""Which faces give crops, and how many of each kind."""
+"""Which sources and faces give crops, and how many of each kind."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from mtcnn_data.core import geometry
-from mtcnn_data.core.errors import UserError, log
+from mtcnn_data.core.arrays import ranges
+from mtcnn_data.core.errors import UserError
+from mtcnn_data.core.geometry import KINDS, LANDMARK, NEGATIVE, PART, POSITIVE
 from mtcnn_data.recipe import plain_key
-from mtcnn_data.settings import CropSettings
-from mtcnn_data.sources.columns import LANDMARKS, AnnotatedPhotos, ranges
-from mtcnn_data.sources.photo import Skip
+from mtcnn_data.records.crops.settings import CropSettings
+from mtcnn_data.records.kind import Quotas
+from mtcnn_data.sources.columns import FLAW, LANDMARKS, AnnotatedPhotos
+from mtcnn_data.sources.photo import OTHER_CLASS, Skip
 from mtcnn_data.sources.source import Source
 from mtcnn_data.sources.usable import reasons_left_out
 
@@ -20,49 +23,64 @@ _ROLES = {
 }
 
 
-def assign_roles(sources: Sequence[Source], chosen: dict[str, str]) -> None:
-    """Box conventions disagree, so a fully labelled source takes over CelebA's boxes."""
+def assign_roles(sources: Sequence[Source], chosen: Mapping[str, str]) -> list[str]:
+    """Sets each source's role, and returns a sentence on each.
+
+    The public sets draw their boxes by different conventions. So beside a fully labelled source, CelebA gives only
+    landmark crops, unless the user has `chosen` otherwise.
+    """
     chosen = {plain_key(name): role for name, role in chosen.items()}
     if unknown := chosen.keys() - {plain_key(source.name) for source in sources}:
         names = ", ".join(source.name for source in sources)
         raise UserError(f"A role is set for `{min(unknown)}`, but the sources are: {names}.")
     has_complete = any(chosen.get(plain_key(source.name), source.role) == "complete" for source in sources)
     for source in sources:
-        yields = has_complete and source.name.partition("-")[0] == "celeba"
-        source.role = chosen.get(plain_key(source.name), "landmarks" if yields else source.role)
-        log.info("%s; %s (role: %s).", source, _ROLES[source.role], source.role)
+        is_celeba = source.name.partition("-")[0] == "celeba"
+        source.role = chosen.get(plain_key(source.name), "landmarks" if has_complete and is_celeba else source.role)
+    return [f"{source}; {_ROLES[source.role]} (role: {source.role})." for source in sources]
 
 
-def quotas(photos: AnnotatedPhotos, settings: CropSettings) -> tuple[np.ndarray, np.ndarray, list[Skip]]:
-    """Rows of (face, count of each kind), the photo of each, and what is left out. Face -1 is none.
-
-    The photos are of one source, and the rows follow their order.
-    """
-    owner, index = np.repeat(np.arange(len(photos)), photos.count), ranges(0 * photos.count, photos.count)
-    marked = np.isfinite(photos.faces[:, LANDMARKS.start])
-    sides, boxed = geometry.sides(photos.faces), photos.origin(0).role != "landmarks"
-    reason = reasons_left_out(photos.faces, settings.min_face, needs_landmarks=not boxed)
+def crop_quotas(photos: AnnotatedPhotos, settings: CropSettings) -> tuple[Quotas, list[Skip]]:
+    """A row for each usable face, and after a photo's faces one for its background. And what is left out."""
+    photo = np.repeat(np.arange(len(photos)), photos.count)
+    index = _index_within(photos.count)
+    gives_boxes = np.array([origin.role != "landmarks" for origin in photos.origins])[photos.source]
+    reasons = reasons_left_out(photos.faces, settings.min_face, needs_landmarks=~gives_boxes[photo])
+    sides = geometry.sides(photos.faces)
     skipped = [
-        photos.skip(owner[at], reason[at], "{:g}x{:g}".format(*sides[at]), index[at])
-        for at in np.flatnonzero(reason != "")
+        photos.skip(photo[at], reasons[at], "{:g}x{:g}".format(*sides[at]), index[at])
+        for at in np.flatnonzero(reasons != "")
     ]
 
-    usable = np.flatnonzero(reason == "")
-    counts = np.zeros((len(usable), 4), np.int64)
-    counts[:, :3] = boxed * np.array([settings.negatives, settings.positives, settings.parts])
-    counts[:, 3] = marked[usable] * settings.landmarks
-    # The faces of a crowd share the counts of `crowd` faces.
-    crowd = np.bincount(owner[usable], minlength=len(photos))
-    rank, among = ranges(0 * crowd, crowd)[:, None], crowd[owner[usable], None]
-    shared = counts * np.minimum(among, settings.crowd)
-    counts = shared * (rank + 1) // among - shared * rank // among
+    usable = np.flatnonzero(reasons == "")
+    counts = np.zeros((len(usable), len(KINDS)), np.int64)
+    for kind, count in ((NEGATIVE, settings.negatives), (POSITIVE, settings.positives), (PART, settings.parts)):
+        counts[gives_boxes[photo[usable]], kind] = count
+    counts[np.isfinite(photos.faces[usable, LANDMARKS.start]), LANDMARK] = settings.landmarks
+    counts = _shared_in_crowds(counts, np.bincount(photo[usable], minlength=len(photos)), settings.crowd)
 
-    empty = np.flatnonzero(photos.count == 0)
-    if not boxed:
-        skipped += [photos.skip(row, "no landmarks") for row in empty.tolist()]
-    background = np.tile([-1, boxed * settings.background, 0, 0, 0], (len(photos), 1))
-    background[empty, 1] += boxed * settings.negatives
-    units = np.concatenate([np.column_stack([index[usable], counts]), background])
-    owner, wanted = np.concatenate([owner[usable], np.arange(len(photos))]), np.flatnonzero(units[:, 1:].any(axis=1))
-    wanted = wanted[owner[wanted].argsort(kind="stable")]
-    return units[wanted], owner[wanted], skipped
+    is_faceless = np.bincount(photo[photos.faces[:, FLAW] != OTHER_CLASS], minlength=len(photos)) == 0
+    skipped += [photos.skip(row, "no landmarks") for row in np.flatnonzero(is_faceless & ~gives_boxes).tolist()]
+    background = np.zeros((len(photos), len(KINDS)), np.int64)
+    background[gives_boxes, NEGATIVE] = settings.background
+    background[gives_boxes & is_faceless, NEGATIVE] += settings.negatives
+
+    photo = np.concatenate([photo[usable], np.arange(len(photos))])
+    face = np.concatenate([index[usable], np.full(len(photos), -1)])
+    counts = np.concatenate([counts, background])
+    wanted = np.flatnonzero(counts.any(axis=1))
+    wanted = wanted[photo[wanted].argsort(kind="stable")]
+    return Quotas(photo[wanted], face[wanted], counts[wanted]), skipped
+
+
+def _index_within(faces_per_photo: np.ndarray) -> np.ndarray:
+    """Each face's index among its photo's."""
+    return ranges(np.zeros_like(faces_per_photo), faces_per_photo)
+
+
+def _shared_in_crowds(counts: np.ndarray, faces_per_photo: np.ndarray, crowd: int) -> np.ndarray:
+    """In a photo of more than `crowd` faces, the counts of `crowd` faces are dealt out evenly among them all."""
+    rank = _index_within(faces_per_photo)[:, None]
+    among = np.repeat(faces_per_photo, faces_per_photo)[:, None]
+    total = counts * np.minimum(among, crowd)
+    return total * (rank + 1) // among - total * rank // among

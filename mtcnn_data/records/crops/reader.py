@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mtcnn_data.records.crops.layout import BLOCK_ROWS
+from mtcnn_data.records.crops.layout import BLOCK_ROWS, CropLayout
 from mtcnn_data.store.reader import Reader
 
 _BUFFER_BYTES = 3 << 19  # small enough to stay in the processor's cache between the check and the copy
@@ -14,7 +14,7 @@ class CropReader:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._shards = reader.shards
-        self._layout = reader.shards.layout
+        self._layout = CropLayout(reader.shards.size)
         blocks = max(1, _BUFFER_BYTES // (BLOCK_ROWS * self._layout.length))
         self._buffer = np.empty((blocks * BLOCK_ROWS, self._layout.length), np.uint8)
 
@@ -31,7 +31,7 @@ class CropReader:
         Args:
             positions: int64 (N,).
             pixels: Contiguous uint8 (M, S, S, 3).
-            targets: Contiguous (M,) of `records.TARGETS`.
+            targets: Contiguous (M,) of `layout.TARGETS`.
             slots: int (N,), each below M.
         """
         pixel_bytes = pixels.reshape(len(pixels), -1)

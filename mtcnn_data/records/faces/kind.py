@@ -1,123 +1,113 @@
-"""Building faces for comparison: one aligned JPEG for each photo."""
+"""Faces as a record kind."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-import simplejpeg
+import pyarrow as pa
 
-from mtcnn_data.building import plan
-from mtcnn_data.building.build import Built, Options, read_for_build, run, tally
-from mtcnn_data.building.plan import Job, Made, Task
-from mtcnn_data.building.splits import assign_splits
-from mtcnn_data.core.errors import BadPhoto, log
+from mtcnn_data.core.arrow import numbers
 from mtcnn_data.images.align import cut_face
 from mtcnn_data.images.picture import LazyImage
-from mtcnn_data.io import storage
-from mtcnn_data.recipe import Recipe
-from mtcnn_data.records.crops import layout as records
-from mtcnn_data.settings import FaceSettings
+from mtcnn_data.records.export_folder import ExportFolder
+from mtcnn_data.records.faces.settings import FaceSettings
+from mtcnn_data.records.jpeg import JPEG_COLUMNS, Cutout, JpegKind
+from mtcnn_data.records.kind import Charts, Histogram, Quotas, Row
 from mtcnn_data.sources.columns import BOX, LANDMARKS, AnnotatedPhotos
-from mtcnn_data.sources.discover import Sources
-from mtcnn_data.sources.photo import SPLITS, UNREADABLE, Skip
-from mtcnn_data.store.dataset import Count
+from mtcnn_data.sources.photo import Skip
+from mtcnn_data.sources.source import Source
+from mtcnn_data.sources.usable import OUTSIDE, mostly_outside, reasons_left_out
+from mtcnn_data.store import manifest
+from mtcnn_data.store.dataset import StoredDataset
 
-TASK_PHOTOS = 1024
 ALIGNED, UNALIGNED = "aligned", "unaligned"
+_SMALLEST_FACE = 1.0
 
 
-class Shot(NamedTuple):
-    row: int
-    picture: LazyImage
-    faces: np.ndarray  # labelled
+def face_cutout(
+    row: int, face: int, image: LazyImage, sizes: Sequence[int], box: np.ndarray | None, landmarks: np.ndarray | None
+) -> Cutout:
+    """A face's record: aligned by its (5, 2) landmarks, else framed by its box, else the whole picture."""
+    pixels = [cut_face(image, size, box, landmarks) for size in sizes]
+    is_aligned = landmarks is not None
+    return Cutout(row, pixels, face, {ALIGNED: is_aligned}, ALIGNED if is_aligned else UNALIGNED)
 
 
-class Frame(NamedTuple):
-    """Where a photo's face is, as far as that is known."""
+class Faces(JpegKind):
+    """A record for each labelled face. A photo of a person, or of a listed pair, that has no box is stored whole."""
 
-    row: int
-    picture: LazyImage
-    box: np.ndarray | None
-    landmarks: np.ndarray | None
+    name = "faces"
+    schema = manifest.schema(*JPEG_COLUMNS, (ALIGNED, pa.bool_()))
+    groups = ("face",)
+    need = "people"
+    keeps_people_whole = True
+    export_columns = ("source", "identity")
 
+    def __init__(self, settings: FaceSettings) -> None:
+        super().__init__(settings)
+        self.quality = settings.quality
+        self._boxed_sources: set[str] = set()
 
-# Takes a stream of photos, so that a detector can batch them.
-Framer = Callable[[Iterator[Shot]], Iterator[Frame]]
+    def assign_roles(self, sources: Sequence[Source]) -> list[str]:
+        self._boxed_sources = {source.name for source in sources if source.count.any()}
+        for source in sources:
+            source.role = "pairs" if len(source.pairs) else "people"
+        return [f"{s}, with {len(s.pairs):,} listed pairs." if len(s.pairs) else f"{s}." for s in sources]
 
+    def quotas(self, photos: AnnotatedPhotos) -> tuple[Quotas, list[Skip]]:
+        owner = np.repeat(np.arange(len(photos)), photos.count)
+        reasons = reasons_left_out(photos.faces, _SMALLEST_FACE)
+        faces = np.bincount(owner[reasons == ""], minlength=len(photos))
+        has_boxes = np.array([origin.name in self._boxed_sources for origin in photos.origins])[photos.source]
+        is_whole = (faces == 0) & (photos.count <= 1) & (~has_boxes | (photos.identity != ""))
+        skipped = [
+            photos.skip(owner[at], reasons[at], face=at - photos.first[owner[at]])
+            for at in np.flatnonzero((reasons != "") & ~is_whole[owner])
+        ]
+        skipped += [
+            photos.skip(row, "no face labelled") for row in np.flatnonzero((photos.count == 0) & ~is_whole).tolist()
+        ]
+        wanted = np.flatnonzero(faces + is_whole)
+        return Quotas(wanted, np.full(len(wanted), -1), (faces + is_whole)[wanted, None]), skipped
 
-def frame_by_labels(shots: Iterator[Shot]) -> Iterator[Frame]:
-    for row, picture, faces in shots:
-        box = faces[0, BOX] if len(faces) == 1 else None
-        marked = box is not None and np.isfinite(faces[0, LANDMARKS]).all()
-        yield Frame(row, picture, box, faces[0, LANDMARKS].reshape(5, 2) if marked else None)
-
-
-@dataclass
-class FaceMaker:
-    frame: Framer
-    quality: int
-    whole: bool  # whether the framer needs each photo decoded in full
-
-    def _shots(self, photos: AnnotatedPhotos, skipped: list[Skip]) -> Iterator[Shot]:
-        for row, (open_picture, faces) in enumerate(zip(photos.pictures(), photos.each_faces(), strict=True)):
-            try:
-                yield Shot(row, open_picture().decode_whole() if self.whole else open_picture(), faces)
-            except BadPhoto as error:
-                skipped.append(photos.skip(row, UNREADABLE, error))
-
-    def __call__(self, task: Task, prefixes: dict[int, str]) -> Iterator[Made]:
-        photos, jpegs, notes, aligned, skipped = task.photos, [], [], [], list[Skip]()
-        for row, picture, box, landmarks in self.frame(self._shots(photos, skipped)):
-            try:
-                crops = [cut_face(picture, size, box, landmarks) for size in prefixes]
-            except BadPhoto as error:
-                skipped.append(photos.skip(row, UNREADABLE, error))
+    def cut(
+        self, photos: AnnotatedPhotos, row: int, image: LazyImage, sizes: Sequence[int], skipped: list[Skip]
+    ) -> list[Cutout]:
+        first = photos.first[row]
+        faces = photos.faces[first : first + photos.count[row]]
+        usable = np.flatnonzero(reasons_left_out(faces, _SMALLEST_FACE) == "").tolist() if len(faces) else []
+        if not usable:
+            return [face_cutout(row, len(faces) - 1, image, sizes, None, None)]
+        is_outside = mostly_outside(faces, np.array([image.width, image.height]))
+        cutouts = []
+        for face in usable:
+            if is_outside[face]:
+                skipped.append(photos.skip(row, OUTSIDE, face=face))
                 continue
-            jpegs.append([simplejpeg.encode_jpeg(crop, self.quality) for crop in crops])
-            source = photos.origin(row).name
-            notes.append({"source": source, "image": photos.image[row], "identity": photos.identity[row]})
-            aligned.append(landmarks is not None)
-        kinds = Counter(
-            (ALIGNED if found else UNALIGNED, note["source"]) for found, note in zip(aligned, notes, strict=True)
+            landmarks = faces[face, LANDMARKS].reshape(5, 2)
+            is_marked = np.isfinite(landmarks).all()
+            cutouts.append(face_cutout(row, face, image, sizes, faces[face, BOX], landmarks if is_marked else None))
+        return cutouts
+
+    @classmethod
+    def charts(cls, dataset: StoredDataset) -> Charts:
+        named = dataset.table(["source", "identity"]).drop_null()
+        people = named.group_by(["source", "identity"]).aggregate([([], "count_all")])
+        present = {count.kind for count in dataset.description.counts}
+        return Charts(
+            dataset.description.rows,
+            [Histogram("Photos of each person", {"people": numbers(people["count_all"])})],
+            samples={group: [(ALIGNED, "==", group == ALIGNED)] for group in (ALIGNED, UNALIGNED) if group in present},
         )
-        counts = [Count(task.split, *key, rows) for key, rows in kinds.items()]
-        named = {name: [note[name] for note in notes] for name in ("source", "image", "identity")}
-        for at, prefix in enumerate(prefixes.values()):
-            seal, stored = records.face_shard(prefix, [sizes[at] for sizes in jpegs], notes)
-            lengths = np.array([len(record) for record in stored], np.int64)
-            columns = named | {"offset": np.cumsum(lengths) - lengths, "length": lengths, "aligned": aligned}
-            length = int(lengths.sum()) + len(records.END)
-            yield Made(iter([*stored, records.END]), length, seal, columns, counts, skipped, {})
 
-
-def face_job(
-    sources: Sources, settings: FaceSettings, frame: Framer, detecting: bool = False, options: Options | None = None
-) -> Job:
-    """A framer that is `detecting` also takes photos without labels."""
-    read = read_for_build(sources, "people", settings, options or Options(), loose=detecting)
-    for source in read:
-        source.role = "pairs" if len(source.pairs) else "people"
-        log.info("%s%s.", source, f", with {len(source.pairs):,} listed pairs" if len(source.pairs) else "")
-    assign_splits(read, settings.val_share, keep_people=True)
-    chosen = [np.bincount(source.sample(settings.limit), minlength=len(source)).astype(bool) for source in read]
-    each, together = (
-        np.concatenate(chosen).astype(np.int8),
-        np.concatenate([source.group_hashes(seed=1) for source in read]),
-    )
-    work = plan.arrange(read, each, np.zeros((each.sum(), 1), np.int8), by=together)
-    planned = (
-        (source.name, np.bincount(source.split[mine]).tolist()) for source, mine in zip(read, chosen, strict=True)
-    )
-    counts = tally(Count(SPLITS[at], "face", name, rows) for name, sizes in planned for at, rows in enumerate(sizes))
-    record_bytes = {size: 5 * records.TAR + size * size // 2 for size in settings.size}  # typical of JPEG
-    skipped, make = [skip for source in read for skip in source.skipped], FaceMaker(frame, settings.quality, detecting)
-    return Job("faces", settings, work, make, counts, record_bytes, skipped, TASK_PHOTOS, {})
-
-
-def build_faces(sources: Sources = None, *, recipe: storage.Location | None = None, **keywords: Any) -> list[Built]:
-    """`mtcnn-data build-faces` from Python. The keywords are its flags and the keys of a `[faces]` table."""
-    options, file = Options.take(keywords), Recipe(recipe)
-    settings = file.settings(FaceSettings, file.table("faces"), keywords)
-    return run(face_job(sources, settings, frame_by_labels, options=options), options)
+    @classmethod
+    def export(cls, pictures: Iterable[tuple[np.ndarray, Row]], folder: ExportFolder, layout: str) -> None:
+        """A folder for each person. Those are numbered, so that no name from a label file becomes a path."""
+        numbers: dict[tuple[str, str], int] = {}
+        folder.add_line("cls_train.txt")
+        for pixels, row in pictures:
+            if row["identity"]:
+                number = numbers.setdefault((row["source"], row["identity"]), len(numbers))
+                name = folder.add_picture(f"{number:07d}", pixels)
+                folder.add_line("cls_train.txt", f"{number};{number:07d}/{name}")
+            else:
+                folder.add_picture("unknown", pixels)

@@ -7,7 +7,7 @@ import joblib
 import pytest
 import torch
 
-from mtcnn_data.building.build import Options
+from mtcnn_data.building.options import Options
 from mtcnn_models import PNet
 from mtcnn_models.detection import stages
 from mtcnn_models.detection.gpus import limit_workers, worker_device

@@ -1,0 +1,17 @@
+"""The settings of a face dataset, with their defaults."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from msgspec import Meta
+
+from mtcnn_data.settings import BuildSettings, Name, Size
+
+
+@dataclass(frozen=True)
+class FaceSettings(BuildSettings):
+    """Store each face as a picture, from identity folders, pair lists or labelled boxes."""
+
+    size: tuple[Size, ...] = (160,)
+    name: Name = "faces"
+    quality: Annotated[int, Meta(ge=1, le=100)] = 95  # of the JPEG files
