@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -84,3 +85,21 @@ def test_facenet_keeps_its_scores_and_its_threshold():
         match = comparer(V1 / expected["a"], V1 / expected["b"])
         assert 1 - match.score == pytest.approx(1 - expected["score"], rel=0.02)  # drawn faces all score near 1
         assert match.same == expected["same"]
+
+
+@pytest.mark.parametrize(
+    ("name", "command", "counts"),
+    [
+        ("crops-12", build, {"size": 12, "positives": 1, "parts": 1, "negatives": 1, "landmarks": 1}),
+        ("faces-32", build_faces, {"size": 32}),
+    ],
+)
+def test_a_lost_shard_is_rebuilt_to_the_same_bytes(tmp_path, name, command, counts):
+    recorded = json.loads((V1 / f"manifests/{name}.json").read_text())["versions"]
+    if any(version(library) != recorded[library] for library in recorded.keys() - {"mtcnn-data"}):
+        pytest.skip("other library versions may give other bytes")
+    for folder in ("manifests", "shards"):
+        shutil.copytree(V1 / folder, tmp_path / folder)
+    before = tree(tmp_path)
+    (tmp_path / "shards" / name / "train-000000.tar").unlink()
+    assert command(V1 / "data", **counts)[0].status == "mended" and tree(tmp_path) == before

@@ -43,10 +43,10 @@ def build_faces(sources: Sources = None, *, recipe: storage.Location | None = No
 
 
 def build_records(
-    name: str, sources: Sources = None, *, recipe: storage.Location | None = None, **keywords: Any
+    content: str, sources: Sources = None, *, recipe: storage.Location | None = None, **keywords: Any
 ) -> list[Built]:
-    """Builds a dataset of the record kind that has this name. The other arguments are those of `build`."""
-    spec, options, recipe_file = kind_spec(name), Options.take(keywords), Recipe(recipe)
+    """Builds a dataset of the record kind named `content`. The other arguments are those of `build`."""
+    spec, options, recipe_file = kind_spec(content), Options.take(keywords), Recipe(recipe)
     settings = recipe_file.settings(spec.load_settings(), recipe_file.table(spec.table), keywords)
     return run_build(plan_build(spec.load_kind()(settings), sources, options), options)
 

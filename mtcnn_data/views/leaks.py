@@ -39,7 +39,8 @@ class LeakFinder:
         """A sentence for each kind of leak. Without digests, copies are sought only if all shards are whole."""
         for column, subject in (("image", "photos"), ("identity", "people")):
             if column in self._hashes and len(shared := self._in_two_splits(column)):
-                yield f"{len(shared):,} {subject} are in two splits, such as {self._name(column, shared[0], column)[0]}."
+                example, *_ = self._name(column, shared[0], column)
+                yield f"{len(shared):,} {subject} are in two splits, such as {example}."
         if "image_digest" in self._hashes:
             shared = self._in_two_splits("image_digest")
             count, copies = len(shared), [self._name("image_digest", digest, "image") for digest in shared[:_NAMED]]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import webdataset
 from PIL import Image, ImageDraw
-from support import OFFSETS, POINTS, own_dataset, photo, rows_of, skipped_of, write
+from support import OFFSETS, POINTS, WINDOW, iou, own_dataset, photo, rows_of, skipped_of, texture, write
 from truth import annotations, check_labels
 
 from mtcnn_data import UserError, build, read_images
@@ -141,3 +141,30 @@ def test_stock_readers_agree_with_the_manifest(out, crops):
         record = tarfile.open(fileobj=io.BytesIO(file.read(2048) + bytes(1024)))  # noqa: SIM115
     assert record.getnames() == [f"{rows['key'].iloc[5]}.{suffix}" for suffix in ("ppm", "json")]
     assert all(isinstance(value, float) for value in json.load(record.extractfile(record.getnames()[1]))["box"])
+
+
+def coco(folder, *boxes):
+    """One photo with boxes of (class, x, y, w, h, is a crowd)."""
+    photo(folder / "a.jpg", texture(400, 300))
+    notes = [{"image_id": 1, "category_id": name, "bbox": box, "iscrowd": crowd} for name, *box, crowd in boxes]
+    categories = [{"id": name, "name": name} for name in {box[0] for box in boxes}]
+    document = {"images": [{"id": 1, "file_name": "a.jpg"}], "annotations": notes, "categories": categories}
+    return write(folder / "labels.json", json.dumps(document))
+
+
+def test_no_negative_lies_in_a_crowd(tmp_path):
+    source = coco(tmp_path / "set", ("face", 10, 10, 40, 40, 0), ("face", 150, 0, 250, 300, 1))
+    negatives = rows_of(build(source, size=12, negatives=200)).query("kind == 'negative'")
+    inside = (negatives["crop_x2"].clip(upper=400) - negatives["crop_x1"].clip(lower=150)).clip(lower=0)
+    inside *= negatives["crop_y2"].clip(upper=300) - negatives["crop_y1"].clip(lower=0)
+    assert len(negatives) == 200 and (inside / (negatives["crop_x2"] - negatives["crop_x1"]) ** 2).max() < 0.3
+
+
+def test_boxes_of_other_classes_give_no_crops_and_take_none_from_a_face(tmp_path):
+    masked, covering = ("mask", 200, 100, 90, 90, 0), ("head", 18, 18, 84, 84, 0)
+    source = coco(tmp_path / "set", covering, ("face", 20, 20, 80, 80, 0), masked)
+    built = build(source, size=12, negatives=400, positives=20)
+    rows = rows_of(built)
+    assert set(rows["face"]) == {-1, 0} and (rows["kind"] == "positive").sum() == 20
+    assert max(iou(window, [200, 100, 290, 190]) for window in rows.query("label == 0")[WINDOW].to_numpy()) < 0.3
+    assert built[0].description.skipped == {"class not used": 2}

@@ -1,7 +1,9 @@
+import numpy as np
 import pandas as pd
-from support import photo, rows_of, texture, tree, write
+from PIL import Image
+from support import photo, rows_of, skipped_of, texture, tree, write
 
-from mtcnn_data import build_faces
+from mtcnn_data import build_faces, read_images
 
 
 def test_faces_keep_people_and_pairs_whole(demo, faces, out):
@@ -34,3 +36,18 @@ def test_real_contest_bars_are_trimmed(real):
         assert 0.5 < a.width / a.height < 0.95 and 0.5 < b.width / b.height < 0.95
     rows = rows_of(build_faces(real / "contest", size=32))
     assert rows.groupby(rows["image"].str.rpartition("/")[0])["split"].nunique().max() == 1
+
+
+def test_each_labelled_face_of_a_group_photo_is_stored_with_its_person(tmp_path):
+    canvas = Image.new("RGB", (200, 100), "white")
+    canvas.paste("red", (10, 10, 70, 70))
+    canvas.paste("blue", (120, 20, 180, 80))
+    photo(tmp_path / "group.png", canvas)
+    photo(tmp_path / "nobody.png")
+    rows = "group.png,10,10,70,70,Al\ngroup.png,120,20,180,80,Bo\n"
+    rows += "group.png,5,5,5,5,Cy\ngroup.png,900,9,950,60,Di\nnobody.png\n"
+    built = build_faces(write(tmp_path / "mine.csv", f"image,x1,y1,x2,y2,identity\n{rows}"), size=16)
+    stored = rows_of(built).sort_values("face")
+    assert (stored["face"].tolist(), stored["identity"].tolist()) == ([0, 1], ["Al", "Bo"])
+    assert np.allclose(read_images(stored)[:, 8, 8], [[255, 0, 0], [0, 0, 255]], atol=6)
+    assert sorted(skipped_of(built)["reason"]) == ["empty box", "face outside the photo", "no face labelled"]

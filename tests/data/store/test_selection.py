@@ -66,7 +66,7 @@ def test_a_column_that_only_some_manifests_have_is_null_in_the_others(crops, mon
     marked = ROOT / "tests/fixtures/v1/manifests/crops-12"
     rows = pd.read_parquet(marked)
     own = pa.array([True, None, False] + [None] * (len(rows) - 3))
-    schema, part = StoredDataset.schema.fget, StoredDataset.part
+    schema, part = StoredDataset.schema.func, StoredDataset.part
 
     def marked_schema(dataset):
         is_marked = dataset.paths.manifest == marked.as_posix()
