@@ -31,10 +31,10 @@ class Planted:
         return [[Faces(boxes, faces[:, 3], centres[:, None].repeat(5, axis=1))]]
 
 
-def locate_planted(*faces):
+def locate_planted(*faces, turns=0):
     pixels = np.full((400, 600, 3), 128, np.uint8)
     pixels[0, 0] = 200
-    return locate(Planted(*faces), [LazyImage(pixels)])[0]
+    return locate(Planted(*faces), [LazyImage(np.rot90(pixels, turns))])[0]
 
 
 @pytest.mark.parametrize(
@@ -55,6 +55,10 @@ def test_a_weak_detection_is_credible_only_if_it_is_large_central_and_alone():
     faces = [(300, 200, 60, 0.85), (100, 200, 150, 0.85), (300, 200, 150, 0.77), (300, 200, 150, 0.85), (9, 9, 60, 0.9)]
     assert [locate_planted(face).credible for face in faces] == [False, False, False, True, True]
     assert locate_planted(*faces[3:]).face.size == 60
+
+
+def test_a_turned_face_needs_a_higher_score():
+    assert [locate_planted((300, 200, 150, score), turns=2).credible for score in (0.92, 0.96)] == [False, True]
 
 
 @pytest.mark.parametrize("turns", [1, 2, 3])

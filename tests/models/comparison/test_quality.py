@@ -2,7 +2,10 @@ import cv2
 import numpy as np
 import pytest
 
+from mtcnn_data.images.picture import LazyImage
 from mtcnn_models import Comparer
+from mtcnn_models.comparison.locate import locate
+from mtcnn_models.comparison.quality import is_usable
 
 
 @pytest.mark.parametrize(
@@ -32,3 +35,8 @@ def test_a_dark_face_is_brightened_whether_or_not_the_rest_is_dark(comparer, peo
 def test_a_speckled_face_is_smoothed_and_recognised(people):
     speckled = np.where(np.random.default_rng(0).random((250, 250, 1)) < 0.3, np.uint8(255), people[0])
     assert Comparer(assume_face=True)(speckled, people[0]).same
+
+
+def test_a_face_under_20_pixels_is_not_usable_however_sharp(comparer, people):
+    (located,) = locate(comparer.detector, [LazyImage(people[0])])
+    assert [is_usable(located._replace(face=located.face._replace(size=size))) for size in (19, 20)] == [False, True]

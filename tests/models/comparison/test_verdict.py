@@ -8,6 +8,9 @@ from support import ROOT, cli, photo, texture, tree, write
 
 from mtcnn_data import UserError
 from mtcnn_models import Comparer, FaceNet
+from mtcnn_models.comparison.fitting import fit
+from mtcnn_models.comparison.listed import read_pairs
+from mtcnn_models.comparison.verdict import Fusion
 from mtcnn_models.core.weights import BUNDLED
 from mtcnn_models.detection.detector import as_picture
 
@@ -91,3 +94,14 @@ def test_a_net_with_no_fit_gives_a_cosine_but_no_verdict(tmp_path):
     assert math.isnan(match.score) and not match.same and match.cosine == pytest.approx(1)
     result = cli("models compare a.jpg a.jpg --assume-face --weights unfitted", status=1)
     assert result.stdout == "no verdict (cosine 1.000)\n" and "--fit" in result.stderr
+
+
+def test_the_siamese_weight_is_the_siamese_models_share():
+    assert Fusion(0.25).mean({"siamese": np.array([1.0]), "facenet": np.array([0.0])}) == 0.25
+
+
+def test_a_fit_draws_pairs_of_different_people_only(version_1):
+    comparer = Comparer(version_1)
+    listed = read_pairs(comparer, V1 / "data/lfw")  # ten people with two photos each
+    fit(comparer, listed._replace(sides=listed.sides[:2], same=listed.same[:2]))
+    assert comparer.nets["facenet"].calibration.thresholds.rates[0] == 1 / (20 * 18 / 2 + 1)
