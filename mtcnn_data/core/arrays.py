@@ -18,7 +18,7 @@ def ranges(first: np.ndarray, count: np.ndarray) -> np.ndarray:
 
 def hashes(texts: Iterable[str], seed: int = 0) -> np.ndarray:
     """A uint64 for each text, the same on every machine."""
-    encoded = (text.encode("utf-8", "surrogatepass") for text in texts)
+    encoded = map(str.encode, texts, repeat("utf-8"), repeat("surrogatepass"))
     return np.fromiter(map(xxh3_64_intdigest, encoded, repeat(seed)), np.uint64)
 
 
@@ -32,6 +32,12 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
 def slices(length: int, size: int) -> Iterator[slice]:
     """Cuts `range(length)` into slices of at most `size`."""
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def spans(rows: np.ndarray, weights: np.ndarray, most: int) -> list[np.ndarray]:
+    """Cuts `rows` into runs whose weights add up to about `most`."""
+    run = np.cumsum(weights) // most
+    return np.split(rows, np.flatnonzero(np.diff(run)) + 1) if len(rows) else []
 
 
 class Lookup:

@@ -2,13 +2,18 @@
 
 import re
 
-_FACE = re.compile(r"(.* )?faces?( (with|without|no|wearing) .*)?|m 0dzct")  # the last is Open Images' code for it
+_AFTER_FACE = (
+    r"(with|without|no|wearing|other) .*|\d+|detection|dataset|b?box|region|area"
+    r"|front|frontal|profile|side|masked|unmasked|occluded|visible|partial|blurred|small|large"
+)
+_FACE = re.compile(rf"(.* |human)?faces?( ?({_AFTER_FACE}))?|m 0dzct")  # the last is Open Images' code for it
 _NOT_A_FACE = re.compile(r"\b(no|non|not|without|cat|dog|animal|clock|rock) (.* )?faces?$")
 _UNNAMED = re.compile(r"(class|label|category|object|item)?s? ?[\d ]*")
 
 
 def class_key(name: str) -> str:
     """A class's name as it is compared: its words, in lower case."""
+    name = re.sub(r"^(\d+)\.0$", r"\1", name)  # pandas writes a column of numbers so if it has gaps
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()
 
 

@@ -7,7 +7,7 @@ import unicodedata
 import zipfile
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -21,7 +21,9 @@ from mtcnn_data.sources.sheet import Sheet
 
 NOT_FOUND = -1
 OUTPUT_MARK = ".mtcnn-data-output"  # an empty file in a folder that we wrote, which is a source only when named
+PREVIEW_SUFFIX = ".preview.png"  # of the pictures that `preview` writes, which are not a dataset's photos
 _HIDDEN = (".", "__MACOSX", "~$")  # the last is a spreadsheet's lock file
+_FIRST_BYTES = 1 << 18
 
 
 class File(NamedTuple):
@@ -61,6 +63,20 @@ class File(NamedTuple):
     def sheet(self) -> Sheet:
         """Its text as rows of cells."""
         return Sheet(self.url, self.read())
+
+    def start(self) -> bytes:
+        """Its first lines, by which its format is recognised."""
+        data = self.read(_FIRST_BYTES)
+        if len(data) < _FIRST_BYTES or b"\0" in data:  # the length is one at which UTF-16 can be cut too
+            return data
+        return data[: max(data.rfind(b"\n"), data.rfind(b"\r"))]
+
+    def first_rows(self) -> Sheet:
+        """The rows of `start`. The last of them may be cut short."""
+        return _cached_sheet(self.url, self.start())
+
+
+_cached_sheet = lru_cache(maxsize=2)(Sheet)  # every format looks at the same rows in turn
 
 
 class FileTable:
@@ -160,7 +176,7 @@ class Folder:
         zips: dict[str, int] = {}
         try:
             for name, size, stamp in storage.scan(self.url) if self._on_disk else ():
-                if name.startswith(_HIDDEN):
+                if name.startswith(_HIDDEN) or name.endswith(PREVIEW_SUFFIX):
                     self._is_output |= name == OUTPUT_MARK
                 elif size == storage.FOLDER:
                     self._child(name)._on_disk = True
@@ -319,12 +335,17 @@ class Folder:
         _ = self.folders
         return self._in_order(self._others)
 
+    def children(self) -> Iterator["Folder"]:
+        """The folders in this one, but for our own output and links that lead back up."""
+        for folder in self.folders.values():
+            if not (os.path.islink(folder.url) and self._lies_in(folder.url)) and not folder.is_output:
+                yield folder
+
     def walk(self, depth: int = 32) -> Iterator["Folder"]:
-        """This folder and those up to `depth` levels below it, in order of name."""
+        """This folder and its `children` up to `depth` levels below it, in order of name."""
         yield self
-        for folder in self.folders.values() if depth else ():
-            if not (os.path.islink(folder.url) and self._lies_in(folder.url)):
-                yield from folder.walk(depth - 1)
+        for folder in self.children() if depth else ():
+            yield from folder.walk(depth - 1)
 
     def photos(self, depth: int = 32) -> Iterator[File]:
         """The photos here and up to `depth` levels below, in order of name."""

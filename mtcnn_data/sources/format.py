@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from mtcnn_data.core.errors import BadPhoto
@@ -9,7 +10,7 @@ from mtcnn_data.images.header import read_header
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.sources.folder import File, Folder
 from mtcnn_data.sources.labels import Labels, Layout, Units
-from mtcnn_data.sources.locate import PhotoLocator
+from mtcnn_data.sources.locate import PhotoLocator, PhotosBelow
 from mtcnn_data.sources.photo import Skip
 
 Need = Literal["boxes", "people", "pairs"]  # what a command wants of a dataset
@@ -62,7 +63,11 @@ class Dataset:
             return Labels(path, PhotoLocator(self.folder, folders, None), layout, units)
         beside = path.rpartition("/")[0] if isinstance(origin, File) else path
         places = [*folders, beside, *(f"{beside or '.'}/{name}" for name in _PHOTO_FOLDERS), "", *_PHOTO_FOLDERS]
-        return Labels(path, PhotoLocator(self.folder, places, self.folder), layout, units)
+        return Labels(path, PhotoLocator(self.folder, places, self._photos_below, path), layout, units)
+
+    @cached_property
+    def _photos_below(self) -> PhotosBelow:
+        return PhotosBelow(self.folder)
 
     def photo_size(self, photo: File) -> tuple[int, int] | None:
         """A photo's stored width and height; None if it cannot be read, and in a dry run."""
@@ -83,6 +88,7 @@ class Format:
         title: What users call it.
         read: Parses a dataset, and gives `Labels` for each label file. It settles nothing.
         claims: Whether a file with one of the `suffixes` is of this format.
+        claims_named: Whether it reads a file that the user names, though a search would not take it.
         holds: For a format with a label file or a folder for each photo or person: whether a folder is such a dataset.
         gives: What its datasets can be used for.
         public_name: The name of the public dataset that has this format. Its coordinates refer to the stored pixels,
@@ -90,6 +96,7 @@ class Format:
             their file or folder, and may have their splits in those names.
         role: See `[build.roles]` in the manual.
         folders: Where in the dataset its label files may also lie, in lower case.
+        companions: A pattern for the paths, in lower case, of the public dataset's files that we have no use for.
         is_output: Whether a file that it claims is one that our own commands wrote.
     """
 
@@ -102,6 +109,8 @@ class Format:
     public_name: str = ""
     role: str = "partial"
     folders: tuple[str, ...] = ()
+    claims_named: Callable[[File], bool] = lambda file: False
+    companions: str = ""
     is_output: Callable[[File], bool] = lambda file: False
 
     @property

@@ -7,7 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from mtcnn_data.sources.attributes import AttributeColumns
+from mtcnn_data.core import limits
+from mtcnn_data.core.errors import UserError
+from mtcnn_data.sources.attributes import AttributeColumns, as_text
 from mtcnn_data.sources.folder import NOT_FOUND, File
 from mtcnn_data.sources.keypoints import NO_LANDMARKS, Keypoints, five_landmarks
 from mtcnn_data.sources.locate import PhotoLocator
@@ -15,9 +17,10 @@ from mtcnn_data.sources.photo import SOUND
 from mtcnn_data.sources.spill import SpilledArray
 
 BATCH_ROWS = 1 << 14
+_MOST_MISSING = 200_000  # names that are kept for the list of what was left out
 # corners: x1 y1 x2 y2. xywh: the top left corner, width and height. centres: the centre, width and height.
 Layout = Literal["corners", "xywh", "centres"]
-Units = Literal["pixels", "fractions"]
+Units = Literal["pixels", "fractions", "percent"]
 NO_BOX = (np.nan,) * 4
 
 PHOTO_ROW = np.dtype([("file", "i4"), ("size", "f4", 2), ("split", "i4"), ("identity", "i4")])
@@ -33,7 +36,7 @@ class Box(NamedTuple):
     label: str = ""  # its class
     keypoints: Keypoints | None = None
     flaw: int = SOUND  # or INVALID or CROWD
-    attributes: Mapping[str, Any] | None = None  # further values, which go into the manifest
+    attributes: Mapping[str, Any] | None = None  # further values for the manifest; `identity` is the person
 
 
 class Photo(NamedTuple):
@@ -79,7 +82,12 @@ class Codes(dict[str, int]):
         return self[text]
 
     def of(self, texts: Sequence[str]) -> np.ndarray:
+        """Each text's number."""
         return np.fromiter(map(self.__getitem__, texts), np.int32, len(texts))
+
+    def as_array(self) -> np.ndarray:
+        """Each number's text."""
+        return np.array(list(self), object)
 
 
 class Labels:
@@ -92,16 +100,22 @@ class Labels:
         path: The file or folder, from the dataset's folder. A split may be read from it.
         layout: What a box's four numbers mean, or None if the file does not say.
         units: Whether those are pixels or fractions of the photo's size, or None if the file does not say.
+        may_be_centres: Set by a reader whose x y w h does not say where in the box x and y lie.
         role: Set by a reader whose file has no boxes to learn from.
         identity_of: Set by a reader whose photos' paths name the person.
         lost_keypoints: How many boxes had keypoints that are not our five landmarks, by reason.
     """
 
     def __init__(self, path: str, locator: PhotoLocator, layout: Layout | None, units: Units | None) -> None:
-        self.path, self.layout, self.units = path, layout, units
+        self.path = path
+        self.layout = layout
+        self.units = units
+        self.may_be_centres = False
         self.role = ""
         self.identity_of: Callable[[str], str] | None = None
-        self.classes, self.splits, self.people = Codes(), Codes(), Codes()
+        self.classes = Codes()
+        self.splits = Codes()
+        self.people = Codes()
         self.boxes = SpilledArray(BOX_ROW)
         self.attributes = AttributeColumns()  # a row for each of `boxes`
         self.pairs: list[Pair] = []
@@ -120,6 +134,7 @@ class Labels:
 
     @property
     def has_boxes(self) -> bool:
+        """Whether any row has been added to `boxes`."""
         return bool(len(self.boxes) or self._waiting_boxes)
 
     def add(self, photo: Photo) -> int:
@@ -174,6 +189,11 @@ class Labels:
             identity: Each box's person, where a photo may show several.
             attributes: Further columns, by name. None and the empty text are absent values.
         """
+        if len(self.boxes) > limits.FACES_PER_PHOTO * (self._photo_count + len(self._waiting_photos)):
+            raise UserError(  # now, and not after millions more
+                f"{self.path} has over {len(self.boxes):,} boxes on too few photos; the limit is "
+                f"{limits.FACES_PER_PHOTO:,} on each. Check the annotations, or cut the photos up."
+            )
         rows = np.zeros(len(photo), BOX_ROW)
         rows["photo"] = photo
         rows["box"] = np.nan if box is None else box
@@ -190,6 +210,18 @@ class Labels:
         self._flush_boxes()
         self.photos = np.concatenate([np.empty(0, PHOTO_ROW), *self._photo_batches])
         self._photo_batches = []
+        if len(self.people) > 1:
+            self._name_people_by_their_boxes()
+
+    def _name_people_by_their_boxes(self) -> None:
+        """A photo that names nobody is the person's whom all of its boxes name."""
+        lowest = np.full(len(self.photos), len(self.people), np.int32)
+        highest = np.zeros(len(self.photos), np.int32)
+        for rows in self.boxes.chunks() if not self.photos["identity"].all() else ():
+            np.minimum.at(lowest, rows["photo"], rows["identity"])
+            np.maximum.at(highest, rows["photo"], rows["identity"])
+        is_named = (self.photos["identity"] == 0) & (lowest == highest)
+        self.photos["identity"][is_named] = highest[is_named]
 
     def _store_photos(
         self,
@@ -208,6 +240,12 @@ class Labels:
         self.missing.update((int(numbers[at]), names[at]) for at in np.flatnonzero(files == NOT_FOUND).tolist())
         self._photo_batches.append(rows)
         self._photo_count += len(rows)
+        if len(self.missing) > max(_MOST_MISSING, self._photo_count / 2):
+            raise UserError(
+                f"{self.path}: {len(self.missing):,} of the first {self._photo_count:,} photos are missing; for one, "
+                f"{next(iter(self.missing.values()))}. Check that the names lead to the photos from that folder, or "
+                "cut the lists down to the photos you have."
+            )
         return numbers
 
     def _flush_photos(self) -> None:
@@ -229,6 +267,8 @@ class Labels:
         boxes = [box for _, box in waiting]
         stated = [box.attributes or {} for box in boxes]
         names = dict.fromkeys(name for attributes in stated for name in attributes)
+        people = [as_text(attributes.get("identity")) for attributes in stated] if "identity" in names else None
+        names.pop("identity", None)
         marked = any(box.keypoints for box in boxes)
         self.add_boxes(
             photo=np.array([photo for photo, _ in waiting]),
@@ -236,7 +276,8 @@ class Labels:
             landmarks=np.array([self._landmarks(box) for box in boxes], np.float64) if marked else None,
             label=[box.label for box in boxes],
             flaw=np.array([box.flaw for box in boxes]),
-            attributes={name: [attributes.get(name) for attributes in stated] for name in names},
+            identity=people,
+            attributes={name: [each.get(name) for each in stated] for name in self.attributes.admit(names)},
         )
 
     def _landmarks(self, box: Box) -> Sequence[float]:

@@ -1,13 +1,14 @@
 """Files and folders that are not read as labels, and how the user is told of them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 from mtcnn_data.core.console import short
 from mtcnn_data.core.errors import log
 from mtcnn_data.sources.folder import File, Folder, loose
 
 UNKNOWN = "not labels of a known kind"
+EMPTY = "empty"
 BACKUP = "a backup, going by its name"
 OUTPUT = "output of ours, which is a source only when it is named"
 _BACKUP_WORDS = re.compile(
@@ -23,12 +24,12 @@ def is_backup(name: str, beside: Iterable[str]) -> bool:
     return original != loose(name) and original in map(loose, beside)
 
 
-def folder_reason(folder: Folder, beside: Sequence[str]) -> str:
+def folder_reason(folder: Folder, beside: Collection[str]) -> str:
     """Why a folder that a search meets is not looked into, or ""."""
     if (loose(folder.name) in _BACKUP_FOLDERS and len(beside) > 1) or is_backup(folder.name, beside):
         return BACKUP
-    has_only_sizes = bool(folder.folders) and all(map(str.isdecimal, folder.folders))
-    return OUTPUT if folder.is_output or (folder.name == "export" and has_only_sizes) else ""
+    has_only_sizes = folder.name == "export" and bool(folder.folders) and all(map(str.isdecimal, folder.folders))
+    return OUTPUT if folder.is_output or has_only_sizes else ""
 
 
 class PassedOver:
@@ -39,14 +40,23 @@ class PassedOver:
         self._urls: dict[int | str, str] = {}
 
     def add(self, thing: File | Folder, reason: str) -> None:
+        """Notes a file or a folder. A later reason replaces an earlier one."""
         key = thing.id if isinstance(thing, File) else thing.url
         self._reasons[key] = reason
         self._urls[key] = thing.url
 
-    def keep_only_unused(self, used: Iterable[int | str]) -> None:
+    def forget(self, used: Iterable[int | str]) -> None:
         """Forgets the files, by id, and the folders, by URL, that were read after all."""
         for key in used:
             self._reasons.pop(key, None)
+
+    def forget_companions(self, folder: Folder, pattern: str) -> None:
+        """Forgets the unknown files below a folder whose paths from there, in lower case, match a pattern."""
+        prefix = f"{folder.url}/"
+        for key, url in self._urls.items():
+            is_unknown = self._reasons.get(key) in (UNKNOWN, EMPTY) and url.startswith(prefix)
+            if is_unknown and re.fullmatch(pattern, url.removeprefix(prefix).lower()):
+                del self._reasons[key]
 
     def lines(self) -> list[str]:
         """A sentence for each reason."""
@@ -60,5 +70,6 @@ class PassedOver:
         return lines
 
     def report(self) -> None:
+        """Warns of them all."""
         for line in self.lines():
             log.warning("%s", line)

@@ -1,17 +1,16 @@
 """A dataset once it is read and settled. It holds a few numbers for each photo, and gives photos a batch at a time."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from xxhash import xxh3_64
 
 from mtcnn_data.core import arrow, limits
-from mtcnn_data.core.arrays import hashes, ranges, slices
+from mtcnn_data.core.arrays import hashes, ranges, slices, spans
 from mtcnn_data.core.console import short
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.sources.columns import FACE_WIDTH, FLAW, AnnotatedPhotos, Origin
@@ -40,6 +39,7 @@ class Source:
         skipped: What was left out in reading.
         missing: Those of `skipped` that are photos which could not be found, or are too large.
         notes: What the summary says of how it was read.
+        refusals: Why a build would refuse it. Only `read_sources(strict=False)` gives a source that has any.
     """
 
     name: str
@@ -56,6 +56,7 @@ class Source:
     skipped: list[Skip]
     missing: list[Skip]
     notes: list[str]
+    refusals: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.split)
@@ -100,8 +101,7 @@ class Source:
     def sample(self, limit: int, rows: np.ndarray | None = None) -> np.ndarray:
         """At most `limit` usable photos of `rows` or of all: always the same ones, person by person. 0 is no limit."""
         rows = np.arange(len(self), dtype=np.int32) if rows is None else rows
-        if limit:
-            rows = limited(rows, self.group_hashes(seed=2), limit)
+        rows = limited(rows, limit, self.files, self.person, self.people)
         return rows[~self.faces.is_unfit[rows]]
 
     def face_rows(self, rows: np.ndarray) -> np.ndarray:
@@ -114,8 +114,7 @@ class Source:
 
     def spans(self, rows: np.ndarray) -> list[np.ndarray]:
         """Cuts `rows` into batches with a bounded number of photos and faces."""
-        batch = np.cumsum(np.maximum(self.count[rows], _BATCH_FACES // BATCH_PHOTOS)) // _BATCH_FACES
-        return np.split(rows, np.flatnonzero(np.diff(batch)) + 1) if len(rows) else []
+        return spans(rows, np.maximum(self.count[rows], _BATCH_FACES // BATCH_PHOTOS), _BATCH_FACES)
 
     def batches(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, AnnotatedPhotos]]:
         """Batches of `rows`, each with its photos."""
@@ -123,28 +122,45 @@ class Source:
 
     def summary(self) -> dict[str, Any]:
         """The source's entry in a dataset's description. Its digests are the same wherever the files lie."""
-        photos = xxh3_64(hashes(self.files.image).data)
-        photos.update(self.files.length.data)
-        labels = xxh3_64(hashes(self.people)[self.person].data)
-        for column in (self.split, self.count, self.pairs):
-            labels.update(column.tobytes())
-        columns, faces = xxh3_64(), 0
-        for span in slices(len(self.faces.order), _BATCH_FACES):
-            rows = self.faces.rows.take(self.faces.order[span])
-            labels.update(rows["face"].tobytes())
-            columns.update(hashes(self.people)[rows["identity"]].data if rows["identity"].any() else b"")
-            faces += int((rows["face"][:, FLAW] != OTHER_CLASS).sum())
+        face_counts = self._face_counts()
+        digests = {
+            "annotations": self._annotations_digest(face_counts),
+            "photos": xxh3_64(hashes(self.files.image).tobytes() + self.files.length.tobytes()).hexdigest(),
+            "content": xxh3_64(self.files.facts["digest"].tobytes()).hexdigest(),
+            "columns": self._columns_digest(),
+        }
+        counts = {"photos": len(self), "faces": int(face_counts.sum())}
+        return {"name": self.name, "role": self.role, **counts, "digests": digests, "notes": self.notes}
+
+    def _stored_faces(self) -> Iterator[np.ndarray]:
+        """Batches of FACE_ROWs, photo after photo."""
+        return (self.faces.rows.take(self.faces.order[span]) for span in slices(len(self.faces.order), _BATCH_FACES))
+
+    def _face_counts(self) -> np.ndarray:
+        """`count`, without the boxes of unused classes."""
+        is_other = [rows["face"][:, FLAW] == OTHER_CLASS for rows in self._stored_faces()]
+        photos = np.cumsum(self.count).searchsorted(np.flatnonzero(np.concatenate([[False], *is_other])))
+        return self.count - np.bincount(photos, minlength=len(self)).astype(np.int32)
+
+    def _annotations_digest(self, face_counts: np.ndarray) -> str:
+        """Of the people, splits, pairs and faces. Stored datasets hold it, so what goes into it must not change."""
+        digest = xxh3_64(hashes(self.people)[self.person].data)
+        for column in (self.split, face_counts, self.pairs):
+            digest.update(column.tobytes())
+        for rows in self._stored_faces():
+            digest.update(rows["face"][rows["face"][:, FLAW] != OTHER_CLASS].tobytes())
+        return digest.hexdigest()
+
+    def _columns_digest(self) -> str:
+        """Of the rest of the labels: each face's person, the boxes of unused classes, and users' own columns."""
+        digest, people = xxh3_64(), hashes(self.people)
+        for rows in self._stored_faces():
+            digest.update(people[rows["identity"]].data)
+            digest.update(rows["face"][rows["face"][:, FLAW] == OTHER_CLASS].tobytes())
         for name, values in self.faces.attributes.items():
             for part in (name.encode(errors="replace"), *filter(None, values.buffers())):
-                columns.update(part)
-        digests = {
-            "annotations": labels.hexdigest(),
-            "photos": photos.hexdigest(),
-            "content": xxh3_64(self.files.facts["digest"].tobytes()).hexdigest(),
-            "columns": columns.hexdigest(),
-        }
-        counts = {"photos": len(self), "faces": faces}
-        return {"name": self.name, "role": self.role, **counts, "digests": digests, "notes": self.notes}
+                digest.update(part)
+        return digest.hexdigest()
 
 
 def group_hashes(files: PhotoFiles, person: np.ndarray, people: np.ndarray, seed: int) -> np.ndarray:
@@ -154,9 +170,11 @@ def group_hashes(files: PhotoFiles, person: np.ndarray, people: np.ndarray, seed
     return result
 
 
-def limited(rows: np.ndarray, group_hashes: np.ndarray, limit: int) -> np.ndarray:
-    """The `limit` rows whose hashes are lowest, in their order."""
-    return np.sort(rows[group_hashes[rows].argsort(kind="stable")[:limit]])
+def limited(rows: np.ndarray, limit: int, files: PhotoFiles, person: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """The `limit` rows whose `group_hashes` are lowest, in their order; all of them for a limit of 0."""
+    if not limit:
+        return rows
+    return np.sort(rows[group_hashes(files, person, people, seed=2)[rows].argsort(kind="stable")[:limit]])
 
 
 def attribute_types(sources: Sequence[Source]) -> dict[str, pa.DataType]:
@@ -170,40 +188,62 @@ def gather(sources: Sequence[Source], rows: np.ndarray) -> AnnotatedPhotos:
     """The photos at some rows of the sources, counted end to end."""
     starts = np.cumsum([0, *map(len, sources)])
     which = starts.searchsorted(rows, side="right") - 1
-    parts = [(source, which == at, rows[which == at] - starts[at]) for at, source in enumerate(sources)]
-    count = np.empty(len(rows), np.int64)
-    digest = np.empty(len(rows), np.uint64)
-    split = np.empty(len(rows), np.int8)
-    image, location, identity = (np.empty(len(rows), object) for _ in range(3))
-    for source, is_mine, mine in parts:
-        count[is_mine], split[is_mine] = source.count[mine], source.split[mine]
-        image[is_mine], location[is_mine] = source.files.image[mine], source.files.locations(mine)
-        identity[is_mine], digest[is_mine] = source.people[source.person[mine]], source.files.facts["digest"][mine]
+    local_rows = rows - starts[which]
+    present = sorted(set(which.tolist()))
 
-    faces, face_identity = np.empty((count.sum(), FACE_WIDTH)), np.empty(count.sum(), object)
-    attribute_rows = []
-    for source, is_mine, mine in parts:
-        is_my_face, face_rows = np.repeat(is_mine, count), source.face_rows(mine)
+    def column(dtype: type, read: Callable[[Source, np.ndarray], np.ndarray | list[str]]) -> np.ndarray:
+        values: np.ndarray = np.empty(len(rows), dtype)
+        for at in present:
+            values[which == at] = read(sources[at], local_rows[which == at])
+        return values
+
+    count = column(np.int64, lambda source, mine: source.count[mine])
+    faces = np.empty((count.sum(), FACE_WIDTH))
+    face_identity = np.empty(len(faces), object)
+    attribute_rows = {}
+    for at in present:
+        source, is_mine = sources[at], which == at
+        mine, is_my_face = local_rows[is_mine], np.repeat(is_mine, count)
+        face_rows = source.face_rows(mine)
         stored = source.faces.rows.take(face_rows)
         person = np.where(stored["identity"] > 0, stored["identity"], np.repeat(source.person[mine], count[is_mine]))
-        faces[is_my_face], face_identity[is_my_face] = stored["face"], source.people[person]
-        attribute_rows.append(np.full(len(faces) + len(rows), -1))
-        attribute_rows[-1][np.concatenate([is_my_face, is_mine])] = np.append(face_rows, source.faces.photo_row[mine])
+        faces[is_my_face] = stored["face"]
+        face_identity[is_my_face] = source.people[person]
+        attribute_rows[source] = np.full(len(faces) + len(rows), -1)
+        attribute_rows[source][np.append(is_my_face, is_mine)] = np.append(face_rows, source.faces.photo_row[mine])
 
-    origins = [Origin(source.name, source.role, source.upright) for source in sources]
-    attributes = _gather_attributes(sources, attribute_rows)
     return AnnotatedPhotos(
-        origins, which, image, location, digest, identity, split, count, faces, face_identity, attributes
+        origins=[Origin(source.name, source.role, source.upright) for source in sources],
+        source=which,
+        image=column(object, lambda source, mine: source.files.image[mine]),
+        location=column(object, lambda source, mine: source.files.locations(mine)),
+        digest=column(np.uint64, lambda source, mine: source.files.facts["digest"][mine]),
+        identity=column(object, lambda source, mine: source.people[source.person[mine]]),
+        split=column(np.int8, lambda source, mine: source.split[mine]),
+        count=count,
+        faces=faces,
+        face_identity=face_identity,
+        attributes=_gather_attributes(attribute_types(sources), attribute_rows, len(faces) + len(rows)),
     )
 
 
-def _gather_attributes(sources: Sequence[Source], rows: Sequence[np.ndarray]) -> dict[str, pa.Array]:
-    """`rows` has, for each source, its row for each of the wanted rows, or -1 where that is another source's."""
-    indices, gathered = list(map(arrow.row_indices, rows)), {}
-    for name, kind in attribute_types(sources).items():
-        held = [(source.faces.attributes.get(name), taken) for source, taken in zip(sources, indices, strict=True)]
-        parts = [arrow.array(column.take(taken), kind) for column, taken in held if column is not None]
-        gathered[name] = parts[0] if len(parts) == 1 else pc.coalesce(*parts)
+def _gather_attributes(
+    types: dict[str, pa.DataType], rows: dict[Source, np.ndarray], length: int
+) -> dict[str, pa.Array]:
+    """`rows` has, for each source, its row for each of `length` wanted rows, or -1 where that is another source's."""
+    if not types:
+        return {}
+    import pyarrow.compute as pc  # slow to load, and most sources have no columns of their own
+
+    indices = {source: arrow.row_indices(mine) for source, mine in rows.items()}
+    gathered = {}
+    for name, kind in types.items():
+        parts = [
+            arrow.array(source.faces.attributes[name].take(mine), kind)
+            for source, mine in indices.items()
+            if name in source.faces.attributes
+        ]
+        gathered[name] = parts[0] if len(parts) == 1 else pc.coalesce(pa.nulls(length, kind), *parts)
     return gathered
 
 

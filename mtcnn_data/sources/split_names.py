@@ -1,16 +1,20 @@
 """Which split a word, or the name of a file or folder, stands for."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from mtcnn_data.sources.photo import TEST, TRAIN, VAL
 
 _WORDS = {
-    TRAIN: "train|training|trn",
+    TRAIN: "train|training|trn|trainval",
     VAL: "val|valid|validation|validate|dev|eval|evaluation",
-    TEST: "test|testing|holdout|heldout",
+    TEST: "test|testing|holdout|heldout|unseen",
 }
-_FILLER = "set|data|dataset|split|subset|images?|imgs?|photos|labels?|annotations?|list|instances|faces?|obj"
+_FILLER = (  # words that leave no doubt about a split's name
+    "set|data|dataset|split|subset|list|images?|imgs?|photos|files?|ids?"
+    "|labels?|annotations?|instances|faces?|obj|bbox|boxes|gt"
+)
 _SPLIT_WORDS = {split: re.compile(f"(?:{words})(?:{_FILLER})?") for split, words in _WORDS.items()}
 
 
@@ -21,6 +25,7 @@ class NamedSplit(NamedTuple):
     is_certain: bool  # `test_set` is; `driving_test` may mean something else
 
 
+@lru_cache(maxsize=1024)
 def split_in(name: str) -> NamedSplit | None:
     """The split that a name holds as a word. None if it holds none, or several, as `train_test_split` does."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()

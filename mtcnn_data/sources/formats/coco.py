@@ -10,7 +10,7 @@ from mtcnn_data.sources.format import Dataset, Format
 from mtcnn_data.sources.json_file import HEAD_BYTES, JsonFile, head, malformed_as_error
 from mtcnn_data.sources.keypoints import Keypoints, unlabelled_as_nan
 from mtcnn_data.sources.labels import Box, Labels, Photo, bounding_box, is_true
-from mtcnn_data.sources.photo import CROWD, SOUND, SPLITS
+from mtcnn_data.sources.photo import CROWD, INVALID, SOUND, SPLITS
 from mtcnn_data.sources.split_names import split_in
 
 _OWN_KEYS = frozenset(
@@ -51,7 +51,7 @@ def _box(note: Mapping[str, Any], category: Mapping[str, Any]) -> Box:
         (x, y, width, height),
         label=str(category.get("name") or note.get("category_id", "")),
         keypoints=_keypoints(note["keypoints"], category.get("keypoints") or ()) if note.get("keypoints") else None,
-        flaw=CROWD if is_true(note.get("iscrowd")) or is_true(note.get("ignore")) else SOUND,
+        flaw=INVALID if is_true(note.get("ignore")) else CROWD if is_true(note.get("iscrowd")) else SOUND,
         attributes=attributes or None,
     )
 

@@ -29,7 +29,7 @@ def _read_folders(dataset: Dataset) -> Iterator[Labels]:
     for part in dataset.parts:
         labels = dataset.labels(part)
         for name, person in part.folders.items():
-            if not folder_reason(person, ()):
+            if person not in dataset.parts and not folder_reason(person, ()):
                 _add_photos(dataset, labels, person, name)
         reason = "in no person's folder"
         dataset.skipped += [Skip(dataset.name, dataset.folder.relative(f.url), -1, reason) for f in part.photos(0)]

@@ -74,4 +74,6 @@ def read(dataset: Dataset) -> Iterator[Labels]:
         yield labels
 
 
-FORMAT = Format("LFW", read, claims, gives=("people", "pairs"), public_name="lfw")
+FORMAT = Format(
+    "LFW", read, claims, gives=("people", "pairs"), public_name="lfw", companions=r".*(people|names|readme|pairs)[^/]*"
+)

@@ -22,7 +22,13 @@ _LABELS |= dict.fromkeys((0, "false", "no", "different"), False)
 
 
 def _claims_table(file: File) -> bool:
-    return bool(file.sheet().header(_COLUMNS, ("a", "b"))[0])
+    return bool(file.first_rows().header(_COLUMNS, ("a", "b"))[0])
+
+
+def _is_verdicts(file: File) -> bool:
+    """Whether `compare --pairs` wrote it, so that `same` is the model's word and not a label."""
+    columns = {name: (name,) for name in ("a", "b", "score", "same")}
+    return bool(file.first_rows().header(columns, list(columns))[0])
 
 
 def _contest_names(sheet: Sheet, line: int, pair: str) -> tuple[str, str]:
@@ -58,7 +64,7 @@ def read(dataset: Dataset) -> Iterator[Labels]:
         yield labels
 
 
-TABLE = Format("a table of pairs", read, _claims_table, gives=("people", "pairs"))
+TABLE = Format("a table of pairs", read, _claims_table, gives=("people", "pairs"), is_output=_is_verdicts)
 CONTEST = Format(
     "contest pairs", read, lambda file: file.stem.lower() == "annos", gives=("people", "pairs"), public_name="contest"
 )

@@ -1,6 +1,6 @@
-"""WIDER FACE: the official lists, RetinaFace's with landmarks, and the one-line lists of other trainers."""
+"""WIDER FACE: the official lists, RetinaFace's and SCRFD's with landmarks, and other trainers' one-line lists."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,25 +10,37 @@ from mtcnn_data.core.arrays import batched
 from mtcnn_data.images.formats import is_photo
 from mtcnn_data.sources.folder import File
 from mtcnn_data.sources.format import TEXT_SUFFIXES, Dataset, Format
+from mtcnn_data.sources.formats import scrfd
 from mtcnn_data.sources.keypoints import NO_LANDMARKS
-from mtcnn_data.sources.labels import Labels
+from mtcnn_data.sources.labels import Labels, Layout
 from mtcnn_data.sources.photo import INVALID, SOUND, SPLITS, TRAIN
 from mtcnn_data.sources.sheet import Row, Sheet, is_number
-from mtcnn_data.sources.split_names import split_in
+from mtcnn_data.sources.split_names import certain_split, split_in
 
-_SPELLINGS = ("retinaface", "official", "one-line")  # the one with the most in it first
+# The one with the most in it comes first. Only train has landmarks, so elsewhere SCRFD's list just lacks the flags.
+_TRAIN_SPELLINGS = ("retinaface", "scrfd", "official", "one-line")
+_OTHER_SPELLINGS = ("retinaface", "official", "scrfd", "one-line")
 _FLAGS = ("blur", "expression", "illumination", "invalid", "occlusion", "pose")
 _NO_FLAGS = (-1,) * len(_FLAGS)
+_BATCH_PHOTOS = 1024
+
+
+class _Face(NamedTuple):
+    box: Sequence[float]
+    landmarks: Sequence[float] = NO_LANDMARKS
+    flags: Sequence[float] = _NO_FLAGS
 
 
 class _Entry(NamedTuple):
     name: str
-    faces: list[list[float]]  # each is a box, ten landmark values and the six flags
+    faces: list[_Face]
 
 
 def _spelling(sheet: Sheet) -> str | None:
     rows = [cells for _, cells in sheet.head()]
     for cells, below in pairwise([*rows, [""]]):
+        if scrfd.is_header(cells):
+            return "scrfd"
         if is_photo(cells[-1]) and cells[0].startswith("#") and len(below) >= 4 and is_number(below[0]):
             return "retinaface"
         if is_photo(cells[-1]) and len(below) == 1 and is_number(below[0]):
@@ -39,9 +51,9 @@ def _spelling(sheet: Sheet) -> str | None:
     return None
 
 
-def is_list(file: File) -> bool:
+def _is_list(file: File) -> bool:
     """Whether a file is spelled as one of WIDER's lists, whatever its name."""
-    return file.suffix in TEXT_SUFFIXES and _spelling(file.sheet()) is not None
+    return file.suffix in TEXT_SUFFIXES and _spelling(file.first_rows()) is not None
 
 
 def claims(file: File) -> bool:
@@ -49,7 +61,7 @@ def claims(file: File) -> bool:
     name = file.name.lower()
     if "bbx_gt" in name or "filelist" in name:
         return "bbx_gt" in name
-    spelling = _spelling(file.sheet())
+    spelling = _spelling(file.first_rows())
     return spelling is not None and ("wider" in name or spelling != "one-line")
 
 
@@ -84,7 +96,7 @@ def _official(sheet: Sheet) -> Iterator[_Entry]:
             rows = []
         elif stated != len(rows):
             miscounted = miscounted or (int(stated), len(rows))
-        yield _Entry(name, [[*row[:4], *NO_LANDMARKS, *(row[4:] or _NO_FLAGS)] for row in rows])
+        yield _Entry(name, [_Face(row[:4], flags=row[4:] or _NO_FLAGS) for row in rows])
     if miscounted:
         sheet.check_count(*miscounted)
 
@@ -98,7 +110,7 @@ def _retinaface(sheet: Sheet) -> Iterator[_Entry]:
             row = sheet.numbers(line, cells)
             points = [value for at in range(4, len(row) - 2, 3) for value in row[at : at + 2]]
             if any(row[:4]):
-                faces.append([*row[:4], *(points if points and row[6] >= 0 else NO_LANDMARKS), *_NO_FLAGS])
+                faces.append(_Face(row[:4], points if points and row[6] >= 0 else NO_LANDMARKS))
         yield _Entry(name, faces)
 
 
@@ -111,75 +123,98 @@ def _one_line(sheet: Sheet) -> Iterator[_Entry]:
             raise sheet.error(line, "expected a photo's name and four numbers a face. Mend the row.")
         has_started = True
         boxes = [box for box in batched(sheet.numbers(line, cells), 4) if any(box)]
-        yield _Entry(name if is_photo(name) else f"{name}.jpg", [[*box, *NO_LANDMARKS, *_NO_FLAGS] for box in boxes])
+        yield _Entry(name if is_photo(name) else f"{name}.jpg", list(map(_Face, boxes)))
 
 
 _PARSERS = {"retinaface": _retinaface, "official": _official, "one-line": _one_line}
+_LAYOUTS: dict[str, Layout | None] = {"retinaface": "xywh", "official": "xywh", "scrfd": "corners", "one-line": None}
 
 
 def _split_of(dataset: Dataset, file: File) -> int:
-    names = [dataset.folder.name, *dataset.folder.relative(file.url).split("/")]
-    named = [found for at, name in enumerate(names) if (found := split_in(name)) and (at or found.is_certain)]
-    return named[-1].split if named else TRAIN
+    """By the innermost name that holds a split. That of the dataset's own folder must leave no doubt."""
+    for name in reversed(dataset.folder.relative(file.url).split("/")):
+        if named := split_in(name):
+            return named.split
+    return certain_split(dataset.folder.name) or TRAIN
 
 
 def _with_official_flags(entry: _Entry, official: dict[str, _Entry]) -> _Entry:
     """RetinaFace's list has the official boxes, and landmarks in place of their flags."""
-    flags = {tuple(face[:4]): face[14:] for face in official[entry.name].faces} if entry.name in official else {}
-    return _Entry(entry.name, [[*face[:14], *flags.get(tuple(face[:4]), _NO_FLAGS)] for face in entry.faces])
+    if entry.name not in official:
+        return entry
+    flags = {tuple(face.box): face.flags for face in official[entry.name].faces}
+    faces = [_Face(face.box, face.landmarks, flags.get(tuple(face.box), _NO_FLAGS)) for face in entry.faces]
+    return _Entry(entry.name, faces)
 
 
 def _add(labels: Labels, entries: list[_Entry], split: str, heeds_invalid: bool) -> None:
     photos = labels.add_photos([entry.name for entry in entries], split=[split] * len(entries))
-    faces = np.array([face for entry in entries for face in entry.faces]).reshape(-1, 14 + len(_FLAGS))
-    flags = dict(zip(_FLAGS, np.ma.masked_less(faces[:, 14:].clip(-1, 127).astype(np.int8), 0).T, strict=True))
-    is_invalid = flags.pop("invalid").filled(0) > 0
+    faces = [face for entry in entries for face in entry.faces]
+    if not faces:
+        return
+    boxes, landmarks, flags = map(np.array, zip(*faces, strict=True))
+    columns = dict(zip(_FLAGS, np.ma.masked_less(flags.clip(-1, 127).astype(np.int8), 0).T, strict=True))
+    is_invalid = columns.pop("invalid").filled(0) > 0
     labels.add_boxes(
         np.repeat(photos, [len(entry.faces) for entry in entries]),
-        box=faces[:, :4],
-        landmarks=faces[:, 4:14],
+        boxes,
+        landmarks,
         flaw=np.where(is_invalid & heeds_invalid, INVALID, SOUND),
-        attributes=flags,
+        attributes=columns,
     )
+
+
+def _read_split(dataset: Dataset, split: int, lists: dict[str, list[File]]) -> Iterator[Labels]:
+    """`lists` holds the split's files by their spelling."""
+    best = min(lists, key=(_TRAIN_SPELLINGS if split == TRAIN else _OTHER_SPELLINGS).index)
+    with_flags = lists.get("official", []) if best == "retinaface" else []
+    for file in {file for files in lists.values() for file in files} - {*lists[best], *with_flags}:
+        dataset.files.remove(file)
+        dataset.used.add(file.id)
+        dataset.notes.append(f"{file.name} is not used, since {lists[best][0].name} holds more")
+    dataset.notes.sort()
+    official = {entry.name: entry for file in with_flags for entry in _official(file.sheet())}
+
+    images = f"WIDER_{SPLITS[split]}"
+    folders = (f"{images}/images", f"{images}/{images}/images", f"../{images}/images")
+    our_split = "train" if split == TRAIN else "test"
+    first_listed_in: dict[str, File] = {}
+
+    def is_new(name: object, file: File) -> bool:  # a folder may hold one list twice
+        return first_listed_in.setdefault(str(name).replace("\\", "/"), file) == file
+
+    for file in lists[best]:
+        labels = dataset.labels(file, _LAYOUTS[best], "pixels", folders)
+        if best == "scrfd":
+            for photo in scrfd.photos(file.sheet()):
+                if is_new(photo.name, file):
+                    labels.add(photo._replace(split=our_split))
+        else:
+            entries = (entry for entry in _PARSERS[best](file.sheet()) if is_new(entry.name, file))
+            for batch in batched((_with_official_flags(entry, official) for entry in entries), _BATCH_PHOTOS):
+                _add(labels, batch, our_split, heeds_invalid=best == "official")
+        yield labels
 
 
 def read(dataset: Dataset) -> Iterator[Labels]:
     """If a split's labels are there in several spellings, the one with landmarks is used. WIDER's val is our test."""
     lists: dict[int, dict[str, list[File]]] = {}
     for file in dataset.files:
-        sheet = file.sheet()
+        sheet = file.first_rows()
         if (spelling := _spelling(sheet)) is None:
             raise sheet.error(1, "expected a photo's name, its number of faces, and a row for each face.")
         lists.setdefault(_split_of(dataset, file), {}).setdefault(spelling, []).append(file)
     for split, by_spelling in lists.items():
-        best = min(by_spelling, key=_SPELLINGS.index)
-        flagged = by_spelling.get("official", []) if best == "retinaface" else []
-        official = {entry.name: entry for file in flagged for entry in _official(file.sheet())}
-        for file in (file for files in by_spelling.values() for file in files):
-            if file not in by_spelling[best] + flagged:
-                dataset.files.remove(file)
-                dataset.used.add(file.id)
-                dataset.notes.append(f"{file.name} is not used, since {by_spelling[best][0].name} holds more")
-        seen: set[str] = set()  # a folder may hold one list twice
-        images = f"WIDER_{SPLITS[split]}"
-        for file in by_spelling[best]:
-            folders = (f"{images}/images", f"{images}/{images}/images", f"../{images}/images")
-            labels = dataset.labels(file, None if best == "one-line" else "xywh", "pixels", folders)
-            earlier = set(seen)
-            for batch in batched(_PARSERS[best](file.sheet()), 1024):
-                names = [entry.name.replace("\\", "/") for entry in batch]
-                entries = [entry for entry, name in zip(batch, names, strict=True) if name not in earlier]
-                entries = [_with_official_flags(entry, official) for entry in entries] if official else entries
-                seen.update(names)
-                _add(labels, entries, "train" if split == TRAIN else "test", heeds_invalid=best == "official")
-            yield labels
+        yield from _read_split(dataset, split, by_spelling)
 
 
 FORMAT = Format(
     "WIDER FACE",
     read,
     claims,
+    claims_named=_is_list,
     public_name="wider",
     role="complete",
     folders=("wider_face_split", "wider_face_split/wider_face_split", "train", "val", "wider_train", "wider_val"),
+    companions=r".*(\.mat|filelist\.txt|wider_val\.txt)|(eval_tools|submission_example)/.*|test/label\.txt",
 )

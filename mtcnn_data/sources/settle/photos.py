@@ -37,7 +37,7 @@ def list_photos(folder: Folder, label_files: Sequence[Labels]) -> PhotoList:
     """Merges the rows that name one photo, and leaves out the photos that are missing or too large."""
     table = folder.table
     listed = np.concatenate([labels.photos["file"] for labels in label_files])
-    lengths = np.array(table.sizes or [0], np.int64)
+    lengths = np.frombuffer(table.sizes or bytes(8), np.int64)
     too_large = (listed != NOT_FOUND) & (lengths[listed] > limits.PHOTO_BYTES)
     left_out = {name: MISSING for labels in label_files for name in labels.missing.values()}
     left_out |= {folder.relative(table.url(id)): "photo file too large" for id in listed[too_large].tolist()}
@@ -53,7 +53,7 @@ def list_photos(folder: Folder, label_files: Sequence[Labels]) -> PhotoList:
     image, elsewhere = np.empty(len(ids), TEXT), np.full(len(ids), None)
     for span in slices(len(ids), BATCH_ROWS):
         image[span], elsewhere[span] = _paths(folder, ids[span].tolist())
-    files = PhotoFiles(folder.url, image, elsewhere, lengths[ids], np.array(table.stamps, np.int64)[ids])
+    files = PhotoFiles(folder.url, image, elsewhere, lengths[ids], np.frombuffer(table.stamps, np.int64)[ids])
     return PhotoList(files, ids, np.split(rows, ends[:-1]), left_out)
 
 
@@ -63,8 +63,10 @@ def _paths(folder: Folder, ids: list[int]) -> tuple[list[str], list[str | None]]
     parents = [table.parents[id] for id in ids]
     prefixes = {url: "" if url == folder.url else f"{folder.relative(url)}/" for url in set(parents)}
     paths = [prefixes[parent] + table.names[id] for parent, id in zip(parents, ids, strict=True)]
-    images = list(map(printable, paths))
+    images = paths if "".join(paths).isascii() else list(map(printable, paths))
     outside = {url for url in prefixes if not f"{url}/".startswith(f"{folder.url}/")}
+    if images is paths and not outside and not table.in_zip:
+        return images, [None] * len(ids)
     elsewhere = [
         table.file(id).location if id in table.in_zip or parent in outside or image != path else None
         for id, parent, image, path in zip(ids, parents, images, paths, strict=True)

@@ -1,6 +1,7 @@
-"""The splits that users state: in a column, in lists of photos, or in the names of files and folders."""
+"""Which split a word or a name means in one source, and what the user is told of it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -8,9 +9,11 @@ from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.recipe import plain_key
 from mtcnn_data.sources.labels import Labels
 from mtcnn_data.sources.photo import SPLITS, TRAIN
-from mtcnn_data.sources.split_names import NamedSplit, certain_split, split_in
+from mtcnn_data.sources.sheet import ABSENT
+from mtcnn_data.sources.split_names import certain_split, split_in
 
 UNSTATED = -1
+_MOST_WARNINGS, _MOST_NOTES = 5, 12
 
 
 class SplitRules:
@@ -24,26 +27,34 @@ class SplitRules:
     def __init__(self, chosen: Mapping[str, str] | None, place: str) -> None:
         self._chosen = {plain_key(name): SPLITS.index(split) for name, split in (chosen or {}).items()}
         self._place = place
-        self._notes: dict[str, None] = {}
+        self._taken: dict[str, int] = {}
         self._doubts: set[str] = set()
 
     @property
     def notes(self) -> list[str]:
         """Which names meant which split, for the summary."""
-        return list(self._notes)
+        notes = [f"`{name}` is taken as {SPLITS[split]}" for name, split in self._taken.items()]
+        if len(notes) > _MOST_NOTES:
+            notes[_MOST_NOTES:] = [f"{len(notes) - _MOST_NOTES:,} more names are taken as splits"]
+        return notes
+
+    def of_word(self, word: str, path: str) -> int:
+        """The split that the label file at `path` calls by this word, as in a `split` column."""
+        if plain_key(word) in self._chosen:
+            return self._noted(word, self._chosen[plain_key(word)])
+        if word.lower() in ABSENT:
+            return UNSTATED
+        if named := split_in(word):
+            return named.split
+        raise UserError(
+            f"{self._place}/{path} has the split {word!r}, not train, val or test. "
+            f"Say which it means, as with --as-split '{word}=val'."
+        )
 
     def of_words(self, labels: Labels) -> np.ndarray:
         """The split that a label file states for each of its photos, or UNSTATED."""
-        meanings = [UNSTATED]
-        for word in list(labels.splits)[1:]:
-            split = self._chosen.get(plain_key(word), certain_split(word))
-            if split is None:
-                raise UserError(
-                    f"{self._place}/{labels.path} has the split {word!r}, not train, val or test. "
-                    f"Say which it means, as with --as-split '{word}=val'."
-                )
-            meanings.append(split)
-        return np.array(meanings, np.int8)[labels.photos["split"]]
+        meanings = np.array([self.of_word(word, labels.path) for word in labels.splits], np.int8)
+        return meanings[labels.photos["split"]]
 
     def of_names(self, names: Sequence[str], trust: bool = True) -> int:
         """The split that the parts of a path name, or UNSTATED.
@@ -54,36 +65,54 @@ class SplitRules:
         for name in reversed(names):
             if plain_key(name) in self._chosen:
                 return self._noted(name, self._chosen[plain_key(name)])
-        named: list[tuple[str, NamedSplit]] = [(name, found) for name in reversed(names) if (found := split_in(name))]
+        named = [(name, found) for name in reversed(names) if (found := split_in(name))]
         if not named:
             return UNSTATED
         name, (split, is_certain) = max(named, key=lambda pair: pair[1].is_certain)
-        if not is_certain and split != TRAIN:
-            self._doubt(name, SPLITS[split], trust)
+        if not is_certain:
+            self._doubt(name, split, trust)
         return self._noted(name, split) if is_certain or trust else UNSTATED
 
-    def of_folders(self, images: Iterable[str], trust: bool, skip_last: bool) -> np.ndarray:
-        """The split that each photo's folders name. With `skip_last`, its own folder is a person's, and is ignored."""
-        splits: dict[str, int] = {}
+    def of_unlikely_name(self, name: str) -> int:
+        """For a name that is a split only if the user says so: a person's, or that of a folder above the SOURCE."""
+        if plain_key(name) in self._chosen:
+            return self._noted(name, self._chosen[plain_key(name)])
+        if (split := certain_split(name)) is not None:
+            self._doubt(name, split, trusted=False)
+        return UNSTATED
 
-        def split_of(image: str) -> int:
-            folder = image.rpartition("/")[0]
-            if folder not in splits:
-                names = folder.split("/")
-                is_person = skip_last and certain_split(names[-1]) is None
-                splits[folder] = self.of_names(names[:-1] if is_person else names, trust)
-            return splits[folder]
+    def of_folders(
+        self, images: Iterable[str], trust: bool, skip_last: bool, people: Container[str] = ()
+    ) -> np.ndarray:
+        """The split that each photo's folders name, or UNSTATED.
 
-        return np.fromiter(map(split_of, images), np.int8)
+        Args:
+            images: The photos' paths.
+            trust: As in `of_names`.
+            skip_last: Whether a photo's own folder is probably a person's, so that a doubtful name means nothing.
+            people: Names such as `Val_Kilmer` and `Dev`, whose folders are not splits.
+        """
+
+        @cache
+        def split_of(folder: str) -> int:
+            names = [name for name in folder.split("/") if name]
+            if skip_last and names and certain_split(names[-1]) is None:
+                names.pop()
+            by_person = [self.of_unlikely_name(name) for name in names if name in people]
+            return max([self.of_names([name for name in names if name not in people], trust), *by_person])
+
+        return np.fromiter((split_of(image.rpartition("/")[0]) for image in images), np.int8)
 
     def _noted(self, name: str, split: int) -> int:
-        self._notes[f"`{name}` is taken as {SPLITS[split]}"] = None
+        self._taken[name] = split
         return split
 
-    def _doubt(self, name: str, split: str, trusted: bool) -> None:
-        if name not in self._doubts and len(self._doubts) < 5:
-            self._doubts.add(name)
-            done, other = (f"is taken as the {split} split", "train") if trusted else ("is not taken as a split", split)
-            log.warning(
-                "%s: the name `%s` %s. If that is wrong, add --as-split '%s=%s'.", self._place, name, done, name, other
-            )
+    def _doubt(self, name: str, split: int, trusted: bool) -> None:
+        if split == TRAIN or name in self._doubts or len(self._doubts) >= _MOST_WARNINGS:
+            return
+        self._doubts.add(name)
+        done = f"is taken as the {SPLITS[split]} split" if trusted else "is not taken as a split"
+        other = SPLITS[TRAIN if trusted else split]
+        log.warning(
+            "%s: the name `%s` %s. If that is wrong, add --as-split '%s=%s'.", self._place, name, done, name, other
+        )
