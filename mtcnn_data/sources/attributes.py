@@ -12,6 +12,8 @@ import pyarrow as pa
 from mtcnn_data.core import arrow
 from mtcnn_data.sources.sheet import ABSENT, is_number
 
+Values = Sequence[Any] | np.ndarray | pa.Array  # one column of a batch
+
 _WHOLE = re.compile(r"[-+]?(0|[1-9]\d{0,17})")
 _CODE = re.compile(r"[-+]?(0\d+|\d{19,})")  # digits that a number would not keep, such as 007
 _FLAGS = {"true": True, "false": False}
@@ -47,7 +49,7 @@ class AttributeColumns:
                 self.left_out = name
         return admitted
 
-    def append(self, rows: int, columns: Mapping[str, Sequence[Any] | np.ndarray | pa.Array]) -> None:
+    def append(self, rows: int, columns: Mapping[str, Values]) -> None:
         """Adds `rows` rows. An array, masked or not, keeps its type. Other values are text until all are known."""
         batch = {name: _as_arrow(columns[name]) for name in self.admit(columns)}
         self._batches.append((rows, batch))
@@ -85,7 +87,7 @@ class AttributeColumns:
         return whole
 
 
-def _as_arrow(values: Sequence[Any] | np.ndarray | pa.Array) -> pa.Array:
+def _as_arrow(values: Values) -> pa.Array:
     if isinstance(values, pa.Array):
         return values
     if isinstance(values, np.ndarray):

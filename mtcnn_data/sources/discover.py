@@ -175,7 +175,7 @@ class Search:
 
     def _datasets_in(self, folder: Folder, taken: Sequence[Format]) -> list[Found]:
         """The datasets whose own folder this is."""
-        files = defaultdict(list)
+        files = defaultdict[Format, list[File]](list)
         for path in ("", *_SIDE_FOLDERS):
             side = folder.folder(path)
             for format, claimed in self._label_files.in_folder(side).items() if side else ():

@@ -10,8 +10,9 @@ import numpy as np
 Keypoints = Mapping[str, Sequence[float]] | Sequence[Sequence[float]]
 NO_LANDMARKS = (np.nan,) * 10
 
-_FILLER = r"centre|center|pupil|corner|tip|keypoint|landmark|point|kpt|kp|lm|face|of|the"
+_FILLER = r"centre|center|pupil|corner|tip|keypoint|landmark|point|kpt|kp|lmk|lm|face|of|the"
 _PART = re.compile(r"(?P<before>left|right|l|r)?(?P<part>eye|nose|mouth|lip)(?P<after>left|right|l|r)?")
+_PART_WORDS = ("eye(?!.?brow)", "nose", "mouth")
 _NUMBERED = re.compile(r"p|pt|")  # what is left of names such as "3", "kp_3" and "p3"
 
 
@@ -29,9 +30,16 @@ def landmark_order(names: tuple[str, ...]) -> tuple[int, ...] | None:
     # A set with a mouth's centre or a nose's wings has more than we need.
     eyes, mouth = ([p for p in parts[part] if p[0]] or parts[part] for part in ("eye", "mouth"))
     nose = [point for point in parts["nose"] if not point[0]]
-    if (len(eyes), len(nose), len(mouth)) != (2, 1, 2):
-        return None
-    return tuple(at for _, at in [*sorted(eyes), *nose, *sorted(mouth)])
+    if (len(eyes), len(nose), len(mouth)) == (2, 1, 2):
+        return tuple(at for _, at in [*sorted(eyes), *nose, *sorted(mouth)])
+    return _order_by_words(names) if len(names) == 5 else None
+
+
+def _order_by_words(names: Sequence[str]) -> tuple[int, ...] | None:
+    """Just five points leave little doubt, even under names such as `eye_a`."""
+    lower = [name.lower() for name in names]
+    eyes, nose, mouth = ([at for at, name in enumerate(lower) if re.search(part, name)] for part in _PART_WORDS)
+    return (*eyes, *nose, *mouth) if (len(eyes), len(nose), len(mouth)) == (2, 1, 2) else None
 
 
 def five_landmarks(keypoints: Keypoints) -> list[float] | None:

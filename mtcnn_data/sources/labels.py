@@ -9,7 +9,7 @@ import numpy as np
 
 from mtcnn_data.core import limits
 from mtcnn_data.core.errors import UserError
-from mtcnn_data.sources.attributes import AttributeColumns, as_text
+from mtcnn_data.sources.attributes import AttributeColumns, Values, as_text
 from mtcnn_data.sources.folder import NOT_FOUND, File
 from mtcnn_data.sources.keypoints import NO_LANDMARKS, Keypoints, five_landmarks
 from mtcnn_data.sources.locate import PhotoLocator
@@ -176,7 +176,7 @@ class Labels:
         label: Sequence[str] | None = None,
         flaw: np.ndarray | None = None,
         identity: Sequence[str] | None = None,
-        attributes: Mapping[str, Sequence[Any] | np.ndarray] | None = None,
+        attributes: Mapping[str, Values] | None = None,
     ) -> None:
         """Adds N boxes as columns.
 

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
-from mtcnn_data.core.arrays import batched
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.images.formats import is_photo
 from mtcnn_data.io.text import decode
@@ -18,11 +18,13 @@ Row = tuple[int, list[str]]  # a line's number, and its cells
 NAME_COLUMNS = (
     *("image", "imagepath", "imagename", "imagefile", "imagefilename", "photo", "file", "filename", "filepath", "path"),
     *("img", "imgpath", "imgname", "imgfile", "fname", "picture", "photopath", "photoname", "imageid"),
+    *("imgid", "imgfilename", "photofile", "imagesrc", "relativepath", "relpath", "fullpath"),
 )
 ABSENT = frozenset(("", "nan", "na", "n/a", "#n/a", "null", "none", "-"))
 BATCH_ROWS = 8192
 _SEPARATORS = ("\t", ";", ",", "|", " ")
-_SAMPLE_LETTERS, _PIECE_LETTERS = 20_000, 1 << 20
+_SAMPLE_LETTERS = 20_000
+_FIRST_PIECE_LETTERS, _PIECE_LETTERS = 1 << 12, 1 << 19
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _FAILED_DOWNLOAD = re.compile(r"\s*(<!doctype html|<html|version https://git-lfs)", re.IGNORECASE)
@@ -38,13 +40,26 @@ def column_key(cell: str) -> str:
     return re.sub(r"\(.*\)|[\W_]", "", cell).lower()
 
 
-def _lines(text: str) -> Iterator[str]:
-    """A piece at a time, since StringIO takes four bytes a letter."""
+def _pieces(text: str) -> Iterator[str]:
+    """Runs of whole lines. The first is short, so that little of a long list is in the same piece as its header."""
     start = 0
     while start < len(text):
-        stop = text.find("\n", start + _PIECE_LETTERS) + 1 or len(text)
-        yield from io.StringIO(text[start:stop], newline=None)
+        stop = text.find("\n", start + (_PIECE_LETTERS if start else _FIRST_PIECE_LETTERS)) + 1 or len(text)
+        yield text[start:stop]
         start = stop
+
+
+def _lines(text: str) -> Iterator[str]:
+    """A piece at a time, since StringIO takes four bytes a letter."""
+    return chain.from_iterable(io.StringIO(piece, newline=None) for piece in _pieces(text))
+
+
+class Piece(NamedTuple):
+    """Some whole lines of a `Sheet`."""
+
+    text: str
+    first_line: int
+    rows: Iterator[Row]
 
 
 class Sheet:
@@ -67,9 +82,9 @@ class Sheet:
         weight = 0.75 if separator == " " else 1
         return weight * sum(is_number(cell) or is_photo(cell) for cell in cells), weight * len(cells)
 
-    def _rows(self, separator: str, text: str, strict: bool = False) -> Iterator[Row]:
+    def _rows(self, separator: str, text: str, strict: bool = False, lines_before: int = 0) -> Iterator[Row]:
         if separator == " ":
-            for number, line in enumerate(_lines(text), 1):
+            for number, line in enumerate(_lines(text), lines_before + 1):
                 words = [w.strip('"') for w in re.findall(r'"[^"]*"|\S+', line)] if '"' in line else line.split()
                 if words:
                     yield number, words
@@ -81,13 +96,22 @@ class Sheet:
                 while cells and not cells[-1]:
                     cells.pop()
                 if cells:
-                    yield reader.line_num, cells
+                    yield lines_before + reader.line_num, cells
         except csv.Error as error:
             if strict:
-                raise self.error(reader.line_num, f"{error}. Look for an unclosed quotation mark.") from None
+                raise self.error(
+                    lines_before + reader.line_num, f"{error}. Look for an unclosed quotation mark."
+                ) from None
 
     def __iter__(self) -> Iterator[Row]:
         return self._rows(self.separator, self._text, strict=True)
+
+    def pieces(self) -> Iterator["Piece"]:
+        """The text in runs of lines, for a reader that parses the plain ones at once. No cell may span lines."""
+        lines_before = 0
+        for text in _pieces(self._text):
+            yield Piece(text, lines_before + 1, self._rows(self.separator, text, True, lines_before))
+            lines_before += text.count("\n") + text.count("\r") - text.count("\r\n")
 
     def head(self) -> list[Row]:
         """The first rows, by which a format is recognised."""
@@ -99,7 +123,7 @@ class Sheet:
 
     def numbers(self, line: int, cells: Sequence[str]) -> list[float]:
         """One row's cells as numbers."""
-        if not self._has_decimal_commas:
+        if not self.has_decimal_commas:
             try:
                 return list(map(float, cells))
             except ValueError:
@@ -108,7 +132,7 @@ class Sheet:
 
     def matrix(self, lines: Sequence[int], rows: Sequence[Sequence[str]], gaps: bool = False) -> np.ndarray:
         """N rows of K cells each as an (N, K) array. With `gaps`, a cell such as "" or "n/a" becomes NaN."""
-        if not self._has_decimal_commas:
+        if not self.has_decimal_commas:
             try:
                 return np.fromiter(map(float, chain.from_iterable(rows)), np.float64).reshape(len(rows), -1)
             except ValueError:
@@ -118,7 +142,7 @@ class Sheet:
         return np.array([self.numbers(line, row) for line, row in zip(lines, rows, strict=True)])
 
     def _number(self, line: int, cell: str) -> float:
-        if _GROUPED.fullmatch(cell) and ("." if self._has_decimal_commas else ",") in cell:
+        if _GROUPED.fullmatch(cell) and ("." if self.has_decimal_commas else ",") in cell:
             raise self.error(line, f"{cell!r} may be thousands or decimals. Save numbers without grouping.")
         try:
             return float(cell.replace("\N{MINUS SIGN}", "-").replace(",", "."))
@@ -126,7 +150,8 @@ class Sheet:
             raise self.error(line, f"{cell[:40]!r} stands where a number should. Mend or remove the row.") from None
 
     @cached_property
-    def _has_decimal_commas(self) -> bool:
+    def has_decimal_commas(self) -> bool:
+        """Whether any of its numbers can only be read with a decimal comma."""
         if ("," if self.separator != "," else '"') not in self._text:
             return False
         cells = (cell for _, row in self for cell in row if "," in cell)
@@ -136,42 +161,6 @@ class Sheet:
         """Warns if the file states another number of rows than it holds."""
         if stated is not None and stated != found:
             log.warning("%s states %d rows but holds %d. Using the rows.", self.name, stated, found)
-
-    def photo_batches(self, columns: Sequence[str]) -> Iterator[tuple[Sequence[int], Sequence[str], np.ndarray]]:
-        """A list whose rows are a photo's name and the numbers `columns`, below an optional title, count and header.
-
-        Yields:
-            The lines, the names and the (N, len(columns)) numbers of a batch of rows.
-        """
-        for batch in batched(self._photo_rows(columns), BATCH_ROWS):
-            lines, names, rows = zip(*batch, strict=True)
-            yield lines, names, self.matrix(lines, rows)
-
-    def _photo_rows(self, columns: Sequence[str]) -> Iterator[tuple[int, str, list[str]]]:
-        stated, order, header = None, None, None
-        found = 0
-        for line, cells in self:
-            if order and len(cells) > max(order):
-                named, values = cells[order[0]], [cells[index] for index in order[1:]]
-            elif self.separator == " " and len(cells) != 1 + len(columns) and not is_photo(cells[0]):
-                named, values = " ".join(cells[: -len(columns)]), cells[-len(columns) :]  # a name with spaces
-            else:
-                named, values = cells[0], cells[1:]
-            if is_photo(named) and len(values) == len(columns) and named[0] != "#":
-                found += 1
-                yield line, named, values
-            elif cells[0].startswith("#") or cells == header:
-                continue
-            elif found or (is_photo(cells[0]) and len(cells) > 1):
-                raise self.error(line, f"expected a photo's name, then {' '.join(columns)}. Mend the row.")
-            elif len(cells) == 1 and cells[0].isdecimal():
-                stated = int(cells[0])
-            else:
-                header = cells
-                order = order or _column_order(cells, columns)
-        if not found:
-            raise self.error(1, f"no row holds a photo's name, then {' '.join(columns)}.")
-        self.check_count(stated, found)
 
     def header(self, aliases: Mapping[str, Sequence[str]], needed: Sequence[str]) -> tuple[int, dict[str, int]]:
         """The line of the first row that names the `needed` columns (0 if none does), and where each known one is."""
@@ -203,17 +192,3 @@ def find_columns(cells: Sequence[str], aliases: Mapping[str, Sequence[str]], pla
                 raise UserError(f"{place}: two columns are named {cells[keys.index(key)]!r}. Remove one.")
             columns[name] = keys.index(key)
     return columns
-
-
-def _column_order(header: Sequence[str], columns: Sequence[str]) -> list[int] | None:
-    """Where the photo's name and `columns` stand. None if the header lacks one, or has just those, in that order."""
-    keys = [column_key(cell) for cell in header]
-    wanted = [column_key(column) for column in columns]
-    if not set(wanted) <= set(keys):
-        return None
-    if len(keys) == len(wanted):  # CelebA's landmark header leaves the name column out
-        keys.insert(0, "image")
-    if keys[1:] == wanted:
-        return None
-    named = next((keys.index(key) for key in NAME_COLUMNS if key in keys), 0)
-    return [named, *map(keys.index, wanted)]

@@ -1,15 +1,20 @@
 """CelebA: in the wild or aligned, as published, as on Kaggle and as torchvision lays it out."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
+from mtcnn_data.core import arrow
 from mtcnn_data.core.arrays import TEXT, Lookup, hashes, slices
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.sources.folder import File, Folder
 from mtcnn_data.sources.format import Dataset, Format
 from mtcnn_data.sources.labels import BATCH_ROWS, Labels
 from mtcnn_data.sources.photo import SPLITS, Skip
+from mtcnn_data.sources.photo_list import photo_batches
 from mtcnn_data.sources.sheet import NAME_COLUMNS, Sheet, column_key, is_number
 
 BOXES, WILD, ALIGNED = "list_bbox_celeba", "list_landmarks_celeba", "list_landmarks_align_celeba"
@@ -27,39 +32,64 @@ _PHOTO_FOLDERS = ("img_celeba", "img_align_celeba", "img_align_celeba_png", "ima
 _ALIGNED_SIZE = (178, 218)
 
 
-class _List:
-    """One of CelebA's lists, as columns. Lists are joined by the photo's name, never by line number."""
+class _List(NamedTuple):
+    """The N rows of one of CelebA's lists."""
 
-    def __init__(self, file: File) -> None:
-        kind, sheet = file.stem.lower(), file.sheet()
-        self.columns = _COLUMNS[kind] or _attribute_names(sheet)
-        lines, names, keys, values = [], [], [], []
-        for batch_lines, batch_names, numbers in sheet.photo_batches(self.columns):
-            lines.append(np.array(batch_lines, np.int32))
-            names.append(np.array(batch_names, TEXT))
-            keys.append(hashes(name.rpartition(".")[0].lower() for name in batch_names))
-            values.append((numbers > 0).view(np.int8) if kind == ATTRIBUTES else numbers)
-        self.names, self.keys, self.values = np.concatenate(names), np.concatenate(keys), np.concatenate(values)
-        self._lookup = Lookup(self.keys)
-        first = self.rows_of(self.keys)
-        self.is_first = first == np.arange(len(first))
-        line = np.concatenate(lines)
-        for row in np.flatnonzero(~self.is_first):
-            if (self.values[row] != self.values[first[row]]).any():
-                raise sheet.error(
-                    line[row], f"{self.names[row]} is listed twice, with different values. Remove one row."
-                )
-        if kind == PARTITION and not (is_split := np.isin(self.values[:, 0], (0, 1, 2))).all():
-            raise sheet.error(line[is_split.argmin()], "the partition must be 0 (train), 1 (val) or 2 (test).")
+    columns: list[str]
+    names: np.ndarray
+    keys: np.ndarray  # by which lists are joined: a hash of the name without its suffix
+    values: np.ndarray  # (N, len(columns))
 
-    def rows_of(self, keys: np.ndarray) -> np.ndarray:
-        """The row of each photo, or -1."""
-        return self._lookup.find(keys)[0]
 
-    def values_of(self, keys: np.ndarray) -> np.ndarray:
-        """Each photo's numbers, or NaN."""
-        rows = self.rows_of(keys)
+class _Joined(NamedTuple):
+    """A list's values, and its row for each of the dataset's photos, or -1."""
+
+    columns: list[str]
+    values: np.ndarray
+    rows: np.ndarray
+
+    def numbers(self, photos: np.ndarray) -> np.ndarray:
+        rows = self.rows[photos]
         return np.where(rows[:, None] >= 0, self.values[rows], np.nan)
+
+
+def _read_list(file: File, like: _List | None) -> _List:
+    """Each photo comes once. If the list has the same names as `like`, as it usually does, it shares its `keys`."""
+    kind, sheet = file.stem.lower(), file.sheet()
+    columns = _COLUMNS[kind] or _attribute_names(sheet)
+    batches = [
+        (np.array(lines, np.int32), np.array(names, TEXT), _narrowed(numbers > 0 if kind == ATTRIBUTES else numbers))
+        for lines, names, numbers in photo_batches(sheet, columns)
+    ]
+    lines, names, values = map(np.concatenate, zip(*batches, strict=True))
+    del batches
+    if kind == PARTITION and not (is_split := np.isin(values[:, 0], (0, 1, 2))).all():
+        raise sheet.error(lines[is_split.argmin()], "the partition must be 0 (train), 1 (val) or 2 (test).")
+    if like and np.array_equal(names, like.names):
+        return _List(columns, like.names, like.keys, values)
+
+    keys = hashes(name.rpartition(".")[0].lower() for name in names)
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    if len(first) == len(keys):
+        return _List(columns, names, keys, values)
+    if (differs := (values != values[first[inverse]]).any(axis=1)).any():
+        row = differs.argmax()
+        raise sheet.error(lines[row], f"{names[row]} is listed twice, with different values. Remove one row.")
+    return _List(columns, names[first], keys[first], values[first])
+
+
+def _narrowed(numbers: np.ndarray) -> np.ndarray:
+    """In the smallest type that holds them all exactly, since the lists stay in memory until they are joined."""
+    with np.errstate(invalid="ignore"):
+        narrow = (numbers.astype(kind) for kind in (np.int8, np.int16, np.int32))
+        return next((each for each in narrow if (each == numbers).all()), numbers)
+
+
+def _join(other: _List, leading: _List) -> _Joined:
+    """By the photo's name, never by line number."""
+    is_alike = other.keys is leading.keys
+    rows = np.arange(len(leading.keys)) if is_alike else Lookup(other.keys).find(leading.keys)[0]
+    return _Joined(other.columns, other.values, rows.astype(np.int32))
 
 
 def _attribute_names(sheet: Sheet) -> list[str]:
@@ -81,60 +111,71 @@ def _photo_folder(dataset: Dataset, only_aligned: bool) -> tuple[Folder, bool]:
     raise UserError(f"{dataset.folder.url} has CelebA's lists but no photos. Unpack img_celeba/ there.")
 
 
-def read(dataset: Dataset) -> Iterator[Labels]:
-    """All the lists in the dataset's folder are read, whichever of them was named."""
+def _choose_lists(dataset: Dataset) -> tuple[dict[str, File], Folder, bool]:
+    """The lists that fit the photos, by kind, whichever of them was named; and `_photo_folder`'s answer."""
     beside = filter(None, map(dataset.folder.folder, ("", *FORMAT.folders)))
     claimed = [file for folder in beside for file in folder.others() if file.suffix in FORMAT.suffixes and claims(file)]
     files = {file.stem.lower(): file for file in claimed + dataset.files}
     named = {file.stem.lower() for file in dataset.files}
     photos, is_aligned = _photo_folder(dataset, only_aligned=ALIGNED in named and not named & {BOXES, WILD})
-    marks = ALIGNED if is_aligned else WILD
-    wanted = [marks, PARTITION, IDENTITY, ATTRIBUTES] if is_aligned else [BOXES, marks, PARTITION, IDENTITY, ATTRIBUTES]
-    lists = {kind: _List(files[kind]) for kind in wanted if kind in files}
-    dataset.files[:] = [files[kind] for kind in lists]
-    dataset.notes += [
-        f"{file.name} is not used, since the photos are {'' if is_aligned else 'not '}the aligned ones"
-        for kind, file in files.items()
-        if kind not in lists
-    ]
-    dataset.used.update(file.id for file in claimed)
 
-    leading = IDENTITY if dataset.need == "people" else BOXES if BOXES in lists else marks
-    if leading not in lists:
+    fitting = [*([ALIGNED] if is_aligned else [BOXES, WILD]), PARTITION, IDENTITY, ATTRIBUTES]
+    chosen = {kind: files[kind] for kind in fitting if kind in files}
+    why = f"since the photos are {'' if is_aligned else 'not '}the aligned ones"
+    dataset.notes += [f"{file.name} is not used, {why}" for kind, file in files.items() if kind not in chosen]
+    dataset.files[:] = chosen.values()
+    dataset.used.update(file.id for file in claimed)
+    return chosen, photos, is_aligned
+
+
+def read(dataset: Dataset) -> Iterator[Labels]:
+    """The dataset's photos are those of one leading list, and the others add to them."""
+    files, photos, is_aligned = _choose_lists(dataset)
+    marks = ALIGNED if is_aligned else WILD
+    leading_kind = IDENTITY if dataset.need == "people" else BOXES if BOXES in files else marks
+    if leading_kind not in files:
         raise UserError(f"{dataset.folder.url}: {_what_is_lacking(dataset, is_aligned)}")
-    _skip_unlisted(dataset, lists[leading], [lists[kind] for kind in (BOXES, marks) if kind in lists])
+
+    leading = _read_list(files[leading_kind], None)
+    lists, unlisted = {}, set[str]()
+    for kind, file in files.items():
+        other = leading if kind == leading_kind else _read_list(file, leading)
+        lists[WILD if kind == marks else kind] = _join(other, leading)
+        if kind in (BOXES, marks) and other.keys is not leading.keys:
+            unlisted.update(other.names[~np.isin(other.keys, leading.keys)].tolist())
+    _skip(dataset, sorted(unlisted), "no identity listed" if dataset.need == "people" else "no box listed")
+
+    rows = leading.names.argsort(kind="stable")
+    if PARTITION in lists:
+        is_listed = lists[PARTITION].rows[rows] >= 0
+        _skip(dataset, leading.names[rows[~is_listed]].tolist(), "no partition listed")
+        rows = rows[is_listed]
     labels = dataset.labels(dataset.folder, "xywh", "pixels", [dataset.folder.relative(photos.url)], only_there=True)
     labels.role = "" if BOXES in lists else "landmarks"
-    rows = np.flatnonzero(lists[leading].is_first)
-    rows = rows[lists[leading].names[rows].argsort(kind="stable")]
     for span in slices(len(rows), BATCH_ROWS):
-        _add(dataset, labels, lists, marks, lists[leading].names[rows[span]], lists[leading].keys[rows[span]])
+        _add(labels, lists, rows[span], leading.names[rows[span]].tolist())
     yield labels
 
 
-def _skip_unlisted(dataset: Dataset, leading: _List, others: Sequence[_List]) -> None:
-    reason = "no identity listed" if dataset.need == "people" else "no box listed"
-    lacking = {name for other in others for name in other.names[leading.rows_of(other.keys) < 0].tolist()}
-    dataset.skipped += [Skip(dataset.name, name, -1, reason) for name in sorted(lacking)]
+def _skip(dataset: Dataset, names: list[str], reason: str) -> None:
+    dataset.skipped += [Skip(dataset.name, name, -1, reason) for name in names]
 
 
-def _add(
-    dataset: Dataset, labels: Labels, lists: dict[str, _List], marks: str, names: np.ndarray, keys: np.ndarray
-) -> None:
+def _add(labels: Labels, lists: dict[str, _Joined], rows: np.ndarray, names: list[str]) -> None:
+    """Adds the photos at some rows of the leading list. In `lists`, either kind of landmarks stands under WILD."""
     splits, people, attributes = None, None, {}
     if PARTITION in lists:
-        is_listed = lists[PARTITION].rows_of(keys) >= 0
-        dataset.skipped += [Skip(dataset.name, name, -1, "no partition listed") for name in names[~is_listed].tolist()]
-        names, keys = names[is_listed], keys[is_listed]
-        splits = [SPLITS[int(number)] for number in lists[PARTITION].values_of(keys)[:, 0].tolist()]
+        splits = np.array(SPLITS, object)[lists[PARTITION].numbers(rows)[:, 0].astype(int)].tolist()
     if IDENTITY in lists:
-        people = [f"{n:.0f}" if n == n else "" for n in lists[IDENTITY].values_of(keys)[:, 0].tolist()]
+        numbers, inverse = np.unique(lists[IDENTITY].numbers(rows)[:, 0], return_inverse=True)
+        people = np.array(["" if math.isnan(n) else f"{n:.0f}" for n in numbers.tolist()], object)[inverse].tolist()
     if ATTRIBUTES in lists:
-        rows = lists[ATTRIBUTES].rows_of(keys)
-        flags = zip(lists[ATTRIBUTES].columns, lists[ATTRIBUTES].values[rows].T, strict=True)
-        attributes = {name: np.ma.array(values, mask=rows < 0) for name, values in flags}
-    box, landmarks = (lists[kind].values_of(keys) if kind in lists else None for kind in (BOXES, marks))
-    photos = labels.add_photos(names.tolist(), split=splits, identity=people)
+        columns, values, listed = lists[ATTRIBUTES]
+        flags = zip(columns, values[listed[rows]].T, strict=True)
+        is_listed = listed[rows] >= 0
+        attributes = {name: arrow.array(column, pa.int8(), is_listed) for name, column in flags}
+    box, landmarks = (lists[kind].numbers(rows) if kind in lists else None for kind in (BOXES, WILD))
+    photos = labels.add_photos(names, split=splits, identity=people)
     labels.add_boxes(photos, box, landmarks, attributes=attributes)
 
 

@@ -1,7 +1,10 @@
 """COCO JSON: boxes, keypoints, crowds and attributes."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from mtcnn_data.core.arrays import batched
 from mtcnn_data.core.errors import UserError
@@ -9,7 +12,7 @@ from mtcnn_data.sources.folder import File
 from mtcnn_data.sources.format import Dataset, Format
 from mtcnn_data.sources.json_file import HEAD_BYTES, JsonFile, head, malformed_as_error
 from mtcnn_data.sources.keypoints import Keypoints, unlabelled_as_nan
-from mtcnn_data.sources.labels import Box, Labels, Photo, bounding_box, is_true
+from mtcnn_data.sources.labels import NO_BOX, Box, Labels, Photo, bounding_box, is_true
 from mtcnn_data.sources.photo import CROWD, INVALID, SOUND, SPLITS
 from mtcnn_data.sources.split_names import split_in
 
@@ -21,6 +24,8 @@ _OWN_KEYS = frozenset(
 def claims(file: File) -> bool:
     """A list of images alone labels nothing. In a long file, though, the annotations may start far down."""
     text = head(file)
+    if file.name.lower().startswith("captions") or ('"caption"' in text and '"bbox"' not in text):
+        return False
     has_images = '"images"' in text and '"file_name"' in text and file.size > HEAD_BYTES
     has_annotations = '"annotations"' in text and ('"image_id"' in text or '"images"' in text)
     return text.startswith("{") and (has_images or has_annotations)
@@ -32,40 +37,67 @@ def _id(value: Any) -> Any:
 
 
 def _keypoints(values: Sequence[Any], names: Sequence[str]) -> Keypoints | None:
-    points = unlabelled_as_nan(list(batched(map(float, values), 3)))
-    if not any(x == x for x, _ in points):
+    has_flags = len(values) != 2 * (len(names) or 5)
+    points = unlabelled_as_nan(list(batched(map(float, values), 3 if has_flags else 2)))
+    if all(math.isnan(point[0]) for point in points):
         return None
     return dict(zip(names, points, strict=True)) if len(set(names)) == len(points) else points
 
 
-def _box(note: Mapping[str, Any], category: Mapping[str, Any]) -> Box:
-    if note.get("bbox") or not isinstance(note.get("segmentation"), list):
+def _extent(note: Mapping[str, Any]) -> Sequence[float]:
+    """An annotation's x y w h: its own, or else its outline's. Keypoints alone get a box when they are settled."""
+    if note.get("bbox"):
         x, y, width, height = map(float, note["bbox"])
+        return x, y, width, height
+    outline = note.get("segmentation")
+    if isinstance(outline, dict) and isinstance(outline.get("counts"), list):
+        left, top, right, bottom = _mask_extent(outline["counts"], height=outline["size"][0])
+    elif isinstance(outline, list) and outline:
+        left, top, right, bottom = bounding_box(batched((float(value) for ring in outline for value in ring), 2))
+    elif note.get("keypoints"):
+        return NO_BOX
     else:
-        x, y, right, bottom = bounding_box(batched((float(v) for ring in note["segmentation"] for v in ring), 2))
-        width, height = right - x, bottom - y
-    attributes = {key: note[key] for key in note if key not in _OWN_KEYS} if note.keys() - _OWN_KEYS else {}
-    if isinstance(attributes.get("attributes"), dict):
-        attributes |= attributes.pop("attributes")
-    return Box(
-        (x, y, width, height),
-        label=str(category.get("name") or note.get("category_id", "")),
-        keypoints=_keypoints(note["keypoints"], category.get("keypoints") or ()) if note.get("keypoints") else None,
-        flaw=INVALID if is_true(note.get("ignore")) else CROWD if is_true(note.get("iscrowd")) else SOUND,
-        attributes=attributes or None,
-    )
+        raise KeyError("bbox")
+    return left, top, right - left, bottom - top
 
 
-def _photo_folders(file: File) -> list[str]:
+def _mask_extent(counts: Sequence[int], height: int) -> tuple[float, float, float, float]:
+    """The corners of a mask given as the lengths of its runs, which go down the columns and start outside it."""
+    ends = np.cumsum(counts)
+    last = ends[1::2] - 1
+    first = ends[::2][: len(last)]
+    if (first // height != last // height).any():
+        return first[0] // height, 0, last[-1] // height + 1, height
+    return first[0] // height, (first % height).min(), last[-1] // height + 1, (last % height).max() + 1
+
+
+def _box(note: Mapping[str, Any], category: Mapping[str, Any]) -> Box:
+    attributes = None
+    if not _OWN_KEYS.issuperset(note):
+        attributes = {key: value for key, value in note.items() if key not in _OWN_KEYS}
+        if isinstance(attributes.get("attributes"), dict):
+            attributes |= attributes.pop("attributes")
+    label = str(category.get("name") or note.get("category_id", ""))
+    keypoints = _keypoints(note["keypoints"], category.get("keypoints") or ()) if note.get("keypoints") else None
+    flaw = INVALID if is_true(note.get("ignore")) else CROWD if is_true(note.get("iscrowd")) else SOUND
+    return Box(_extent(note), label, keypoints, flaw, attributes)
+
+
+def _photo_folders(file: File, beside: str) -> list[str]:
     """instances_train2017.json has its photos in train2017/, and CVAT's instances_default.json in images/default/."""
-    named = split_in(file.stem)
+    named = split_in(file.stem) or split_in(beside)
     names = [file.stem.rpartition("_")[2], *([SPLITS[named.split]] if named else [])]
     return [path for name in names for path in (name, f"images/{name}")]
 
 
+def _split(image: Mapping[str, Any]) -> str:
+    """COCO has no field for it, but people add one."""
+    return str(image.get("split") or image.get("subset") or "")
+
+
 def _read_file(dataset: Dataset, file: File) -> Labels:
     beside = dataset.folder.relative(file.url).rpartition("/")[0]
-    labels = dataset.labels(file, "xywh", folders=[beside, *_photo_folders(file)])
+    labels = dataset.labels(file, "xywh", folders=[beside, *_photo_folders(file, beside)])
     document = JsonFile(file)
     categories = {_id(category["id"]): category for category in document.items("categories")}
     photos: dict[Any, int] = {}
@@ -73,7 +105,7 @@ def _read_file(dataset: Dataset, file: File) -> Labels:
         if _id(image["id"]) in photos:
             raise UserError(f"{file.url}: two images have the id {image['id']}, so their boxes cannot be told apart.")
         size = float(image.get("width") or 0), float(image.get("height") or 0)
-        photos[_id(image["id"])] = labels.add(Photo(str(image["file_name"]), size=size))
+        photos[_id(image["id"])] = labels.add(Photo(str(image["file_name"]), size=size, split=_split(image)))
     for note in document.items("annotations"):
         photo = photos.get(_id(note["image_id"]))
         if photo is None:

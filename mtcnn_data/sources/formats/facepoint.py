@@ -7,6 +7,7 @@ from mtcnn_data.core.geometry import POINT_COLUMNS
 from mtcnn_data.sources.folder import File
 from mtcnn_data.sources.format import Dataset, Format
 from mtcnn_data.sources.labels import Labels
+from mtcnn_data.sources.photo_list import photo_batches
 
 _LFW_NAME = re.compile(r"lfw_5590/([^/]+)_\d{4}\.\w+$")
 
@@ -27,7 +28,7 @@ def read(dataset: Dataset) -> Iterator[Labels]:
         labels = dataset.labels(file, "corners", "pixels", ("", "train"))
         labels.identity_of = _person
         split = "test" if file.name.lower().startswith("test") else "train"
-        for _, names, numbers in file.sheet().photo_batches(("left", "right", "top", "bottom", *POINT_COLUMNS)):
+        for _, names, numbers in photo_batches(file.sheet(), ("left", "right", "top", "bottom", *POINT_COLUMNS)):
             photos = labels.add_photos(names, split=[split] * len(names))
             labels.add_boxes(photos, box=numbers[:, [0, 2, 1, 3]], landmarks=numbers[:, 4:])
         yield labels

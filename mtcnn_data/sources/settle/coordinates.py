@@ -58,7 +58,7 @@ def frames(stated: np.ndarray, facts: np.ndarray, upright: bool, sizes: str | No
         upright: Whether the source's photos are read as EXIF turns them.
         sizes: The user's `--sizes`.
     """
-    is_stated = (stated > 1).all(axis=1) & (sizes != "ignore")
+    is_stated = (stated[:, 0] > 1) & (stated[:, 1] > 1) & (sizes != "ignore")
     is_read = facts["size"][:, 0] > 0
     guessed = np.where(is_stated[:, None], stated, _GUESSED_SIDE)
     stored = np.where(is_read[:, None], facts["size"].astype(np.float32), guessed)
