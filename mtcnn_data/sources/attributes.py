@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ import pyarrow as pa
 from mtcnn_data.core import arrow
 from mtcnn_data.sources.sheet import ABSENT, is_number
 
-Values = Sequence[Any] | np.ndarray | pa.Array  # one column of a batch
+Values: TypeAlias = Sequence[Any] | np.ndarray | pa.Array  # one column of a batch
 
 _WHOLE = re.compile(r"[-+]?(0|[1-9]\d{0,17})")
 _CODE = re.compile(r"[-+]?(0\d+|\d{19,})")  # digits that a number would not keep, such as 007
