@@ -16,7 +16,7 @@ from mtcnn_models import PNet, mine, train
 
 PAGES = [
     "manifests/README.md",
-    *(f"docs/{name}.md" for name in ("datasets", "building", "loaders", "training", "comparison")),
+    *(f"docs/{name}.md" for name in ("datasets", "building", "loaders", "detection", "training", "comparison")),
 ]
 
 

@@ -51,10 +51,12 @@ def differences(old: Description, new: Description) -> list[str]:
     if before.keys() != after.keys():
         return [*found, f"the sources were {', '.join(before)}, now {', '.join(after)}"]
     for name, digests in after.items():
-        # An older description has fewer kinds of digest, and a plan has no `content` until its photos are hashed.
+        # An older description has fewer kinds of digest.
         changed = [part for part, digest in digests.items() if before[name].get(part, digest) != digest]
         if listed := [part for part in changed if part != "content"]:
-            found.append(f"the {' and '.join(listed)} of {name} have changed")
+            # Datasets without this digest were built under other rules for labels and splits.
+            by_rules = "" if "content" in before[name] else ", or this release reads or splits them more carefully"
+            found.append(f"the {' and '.join(listed)} of {name} have changed{by_rules}")
         elif changed:
             found.append(f"the contents of the photos of {name} have changed")
     return found

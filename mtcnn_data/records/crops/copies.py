@@ -1,7 +1,7 @@
 """Finds copies of one photo in two splits of a crop dataset that has no digests of its photos.
 
-The photos themselves are not at hand. Suspects have the same size, and also the same file name or the same labels.
-Two suspects are one photo if crops of both show the same pixels where their windows overlap.
+The photos themselves are not at hand. Suspects have the same size, and where many do, also the same file name or the
+same labels. Two suspects are one photo if crops of both show the same pixels where their windows overlap.
 """
 
 from collections import defaultdict
@@ -23,7 +23,7 @@ from mtcnn_data.store.reader import Reader, Shards
 
 _PAIRS_PER_CLUE = 200  # aligned sets give many photos the same size and box
 _GRID = 6
-_MOST_DIFFERENCE = 0.12  # of the grid's own deviation
+_MOST_DIFFERENCE = 0.27  # of the grid's own deviation. At 12 px, copies gave up to 0.25, and others 0.44 or more.
 _LEAST_DEVIATION = 4.0  # grey levels; flat pictures are all alike
 
 
@@ -84,7 +84,7 @@ def _samples(dataset: StoredDataset) -> Iterator[tuple[_Sample, list[tuple[objec
             labels = (points if is_landmark[row] else boxes)[row].round(1).tobytes()
             window = tuple(windows[row, :4].tolist())
             sample = _Sample(f"{image} of {source}", shard.split, start + row, window, bool(windows[row, FLIPPED]))
-            yield sample, [(size, image.rpartition("/")[2]), (size, labels)]
+            yield sample, [(size, image.rpartition("/")[2]), (size, labels), (size,)]
 
 
 def _show_the_same(a: _Sample, b: _Sample, pixels_a: np.ndarray, pixels_b: np.ndarray) -> bool:
