@@ -10,7 +10,7 @@ from mtcnn_data.images.align import TEMPLATES, aligned, cut_face
 from mtcnn_data.images.picture import LazyImage
 
 ARCFACE = np.array([[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]])
-TILTED = np.array([[70.0, 80], [108, 68], [99, 99], [84, 121], [121, 112]])  # no similarity fits these exactly
+TILTED = np.array([[80.0, 100], [118, 88], [109, 119], [94, 141], [131, 132]])  # no similarity fits these exactly
 
 
 def insightface_crop(pixels, landmarks):
@@ -39,7 +39,7 @@ def test_an_arcface_crop_is_the_one_that_insightface_cuts(waves):
     assert np.abs(crop.astype(int) - insightface_crop(waves, TILTED)).max() <= 2  # half a pixel off gives 10 or more
 
 
-@pytest.mark.parametrize("shift", [(-60, -55), (90, 70)])
+@pytest.mark.parametrize("shift", [(-70, -75), (80, 50)])
 def test_past_the_photo_an_arcface_crop_is_black_and_our_own_repeats_the_edge(waves, shift):
     landmarks = TILTED + shift
     expected = insightface_crop(waves, landmarks)
