@@ -1,6 +1,20 @@
 """One reader for each label format. To add one, write a module with a `Format`, and list it here."""
 
-from mtcnn_data.sources.formats import celeba, coco, facepoint, identities, lfw, pairs, table, wider, yolo
+from mtcnn_data.sources.formats import (
+    celeba,
+    coco,
+    cvat,
+    facepoint,
+    identities,
+    label_studio,
+    labelme,
+    lfw,
+    pairs,
+    table,
+    voc,
+    wider,
+    yolo,
+)
 
 # A file goes to the first format that claims it. Those known by name come first, since they need not read it.
 FORMATS = (
@@ -11,7 +25,11 @@ FORMATS = (
     pairs.TABLE,
     lfw.FORMAT,  # after tables, since one of those may be called pairs.csv too
     wider.FORMAT,
+    label_studio.FORMAT,
     table.FORMAT,
     coco.FORMAT,
+    cvat.FORMAT,
     yolo.FORMAT,
+    voc.FORMAT,
+    labelme.FORMAT,
 )
