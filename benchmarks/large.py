@@ -1,6 +1,5 @@
-"""Time and memory at the size of all CelebA, and ten times that: large.py SAMPLES"""
+"""Time and memory at the size of all CelebA: large.py SAMPLES"""
 
-import shutil
 import sys
 from pathlib import Path
 
@@ -34,6 +33,3 @@ with scratch() as name:
                 run.parent_mb,
                 0,
             )
-    shutil.rmtree(work / "shards")
-    source = linked_celeba(sample, work / "ten", 2_025_990)
-    row("--dry-run, 2,025,990 photos", *timed(BIN / "mtcnn-data", "build", source, "--size", 12, "--dry-run")[:3])
