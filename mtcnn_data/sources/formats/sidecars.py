@@ -37,18 +37,12 @@ def split_folders(folder: Folder) -> list[Folder]:
     return [child for name, child in children if certain_split(name) is not None]
 
 
-def folders_in(top: Folder) -> Iterator[Folder]:
+def folders_in(top: Folder, depth: int = 32) -> Iterator[Folder]:
     """A folder and all below it, but for backups and our own output."""
-    passed: list[str] = []
-    beside: dict[Folder, list[str]] = {}
-    for folder in top.walk():
-        if folder.url.startswith(tuple(passed)):
-            continue
-        if folder is not top and folder_reason(folder, beside[folder.above]):
-            passed.append(f"{folder.url}/")
-        else:
-            beside[folder] = list(folder.folders)
-            yield folder
+    yield top
+    for child in top.children() if depth else ():
+        if not folder_reason(child, top.folders):
+            yield from folders_in(child, depth - 1)
 
 
 def leave_out(dataset: Dataset, photos: Iterable[File], reason: str) -> None:

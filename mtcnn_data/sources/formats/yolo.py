@@ -19,11 +19,18 @@ from mtcnn_data.sources.formats.yolo_config import (
     read_class_file,
     read_config,
 )
-from mtcnn_data.sources.formats.yolo_layout import folders_above, has_rows, holds, label_file, label_folders_of
+from mtcnn_data.sources.formats.yolo_layout import (
+    LABEL_FOLDERS,
+    folders_above,
+    has_rows,
+    holds,
+    label_file,
+    label_folders_of,
+)
 from mtcnn_data.sources.formats.yolo_rows import RowParser, Shape, read_rows
 from mtcnn_data.sources.labels import Box, Labels, Photo
 from mtcnn_data.sources.passed_over import is_backup
-from mtcnn_data.sources.photo import SPLITS
+from mtcnn_data.sources.photo import MISSING, SPLITS, Skip
 
 _SAMPLED_FILES = 200
 
@@ -124,7 +131,7 @@ def _leave_out(dataset: Dataset, folder: Folder, photos: list[File], reason: str
 def _warn_of_left_out(dataset: Dataset) -> None:
     examples = {skip.reason: skip.image for skip in reversed(dataset.skipped)}
     for reason, count in Counter(skip.reason for skip in dataset.skipped).items():
-        why = "no photo of their folder or split has a label file" if reason == NO_LABEL_FILE else f"they are {reason}"
+        why = "no photo of their folder or split has a label file" if reason == NO_LABEL_FILE else reason
         log.warning("%s: leaving out %d photos, such as %s: %s.", dataset.folder.url, count, examples[reason], why)
 
 
@@ -170,6 +177,18 @@ def _add_orphans(dataset: Dataset, labels: Labels, label_folder: Folder, photos:
             labels.add(Photo(dataset.folder.relative(file.url)))
 
 
+def _leave_out_stray_labels(dataset: Dataset) -> None:
+    """Label folders whose photos are not there at all, as when only one split was downloaded."""
+    root = dataset.folder
+    for folder in folders_in(root):
+        if set(loose(folder.url.removeprefix(root.url)).split("/")) & set(LABEL_FOLDERS):
+            texts = [file for file in folder.others() if file.suffix == ".txt"]
+            if not any(file.id in dataset.used for file in texts):
+                for file in filter(has_rows, texts):
+                    dataset.used.add(file.id)
+                    dataset.skipped.append(Skip(dataset.name, root.relative(file.url), -1, MISSING))
+
+
 def read(dataset: Dataset) -> Iterator[Labels]:
     """A photo without a label file has no faces, unless no photo of its folder and split has one."""
     root, table = dataset.folder, dataset.folder.table
@@ -206,6 +225,7 @@ def read(dataset: Dataset) -> Iterator[Labels]:
             _add_orphans(dataset, labels, folder, table.folder(url))
     for name in selection.missing:
         labels.add(Photo(name))
+    _leave_out_stray_labels(dataset)
     _warn_of_left_out(dataset)
     if background:
         dataset.notes.append(f"{background:,} photos without a label file are taken to have no faces")

@@ -12,7 +12,8 @@ from mtcnn_data.sources.formats.sidecars import head_text, split_folders
 from mtcnn_data.sources.formats.yolo_config import class_file_in, configs_in, read_config
 from mtcnn_data.sources.split_names import certain_split
 
-_PHOTO_FOLDERS = ("images", "jpegimages")
+_PHOTO_FOLDERS = ("images", "jpegimages", "imgs", "img", "photos")
+LABEL_FOLDERS = ("labels", "annotations")
 _ROW = re.compile(r"""^\W*\d+(\.0*)?(["\s,;|]+[-+]?[\d.][\d.e+-]*){4}""", re.MULTILINE | re.IGNORECASE)
 _TRIED = 20  # files of a folder, or folders of a dataset, that are looked at to recognise it
 
@@ -30,7 +31,8 @@ def label_folders_of(photos: Folder, root: Folder) -> list[Folder]:
     while folder and (len(below) < 2 or folder.url.startswith(root.url)):
         above = _outside(folder)
         if above and folder.name.lower() in _PHOTO_FOLDERS:
-            return list(filter(None, [above.folder("/".join(["labels", *below])), photos]))
+            usual, other = (above.folder("/".join([name, *below])) for name in LABEL_FOLDERS)
+            return list(filter(None, [usual, photos, other, photos.folder("labels")]))
         below.insert(0, folder.name)
         folder = above if above is not folder else None
     return list(filter(None, [photos, photos.folder("labels")]))

@@ -132,6 +132,19 @@ def test_label_files_without_photos_are_missing_photos(tmp_path):
         read(tmp_path)
 
 
+def test_labels_of_an_absent_folder_are_listed(tmp_path):
+    put(tmp_path, "images/train/a")
+    write(tmp_path / "labels/val/b.txt", ROW)
+    assert read(tmp_path).skipped == {"labels/val/b.txt": "missing photo"}
+
+
+@pytest.mark.parametrize(("photos", "texts"), [("images", "annotations"), ("img/x", "labels/x"), (".", "labels")])
+def test_other_folder_names(tmp_path, photos, texts):
+    photo(tmp_path / photos / "a.jpg")
+    write(tmp_path / texts / "a.txt", ROW)
+    assert list(read(tmp_path).boxes.values()) == [[BOX]]
+
+
 @pytest.mark.parametrize(
     ("folder", "class_file", "source"),
     [
