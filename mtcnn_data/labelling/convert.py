@@ -1,0 +1,99 @@
+"""Writes sources, photos included, as a dataset that other tools open."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mtcnn_data.core.console import short
+from mtcnn_data.core.errors import UserError, log
+from mtcnn_data.io import storage
+from mtcnn_data.labelling import output
+from mtcnn_data.labelling.copier import Copier
+from mtcnn_data.labelling.faces import contents_of
+from mtcnn_data.labelling.unlabelled import detection_table, find_unlabelled, is_empty
+from mtcnn_data.labelling.writer import Contents
+from mtcnn_data.labelling.writers import WRITERS
+from mtcnn_data.settings import LabelSettings
+from mtcnn_data.sources.class_names import is_face_class
+from mtcnn_data.sources.settled import Source
+from mtcnn_data.sources.source import read_sources
+
+
+@dataclass
+class Written:
+    """What `write_labels` did.
+
+    Attributes:
+        folder: The new dataset.
+        photos: How many it has, by split.
+        boxes: How many it has.
+        notes: A sentence for each thing that was added, changed or left out.
+        classes: The `--classes` that a build of it needs; empty if it needs none.
+    """
+
+    folder: str
+    photos: dict[str, int]
+    boxes: int
+    notes: list[str]
+    classes: list[str]
+
+
+def write_labels(
+    sources: Sequence[storage.Location],
+    format: str,
+    out: storage.Location,
+    settings: LabelSettings | None = None,
+    photo_folders: Sequence[storage.Location] = (),
+    landmarks: bool = True,
+) -> Written:
+    """Writes the photos and labels of some sources as one dataset.
+
+    Args:
+        sources: As for a build.
+        format: A key of `WRITERS`.
+        out: A new or empty folder.
+        settings: What the user says of the labels.
+        photo_folders: Folders whose other photos are added, without faces. For a table that `detect` wrote, the
+            default is the folder that its photos share.
+        landmarks: False leaves them out.
+    """
+    url, writer, settings = storage.normal(out), WRITERS[format], settings or LabelSettings()
+    output.check_new(url)
+    urls = list(map(storage.normal, sources))
+    tables = list(filter(None, map(detection_table, urls)))
+    empty = [table.url for table in tables if is_empty(table)]
+    if empty and not photo_folders:
+        raise UserError(f"{short(empty[0])} has no faces, so it names no photos. Name their folder with --photos DIR.")
+    labelled = [source for source in urls if source not in empty]
+    read = read_sources(labelled, "boxes", settings) if labelled else []
+    for source in read:
+        log.info("%s; %s.", source, "; ".join(source.notes))
+    unlabelled = find_unlabelled(read, tables, list(map(storage.normal, photo_folders)), settings)
+    contents, out_of_range = contents_of(read, landmarks)
+
+    copier = Copier(read, unlabelled.photos, writer, contents)
+    with output.filling(url, writer.photo_folder.partition("/")[0], copier.bytes) as folder:
+        format_notes = writer.write(folder, contents, copier.copy_into(folder))
+        if not copier.photos:
+            raise UserError("There is no photo to write. Give --photos a folder that holds some.")
+
+    notes = []
+    if unlabelled.folders:
+        places = ", ".join(map(short, unlabelled.folders))
+        notes.append(f"Photos added without labels, from {places}: {copier.added:,}. Left so, they mean `no faces`.")
+    if out_of_range:
+        notes.append(f"Boxes left out, since their coordinates are out of range: {out_of_range:,}. Label them again.")
+    notes += copier.notes() + format_notes + _role_notes(read)
+    return Written(url, dict(copier.photos), copier.boxes, notes, _classes_to_name(contents))
+
+
+def _role_notes(sources: Sequence[Source]) -> list[str]:
+    return [
+        f"{source.name} has the role `{source.role}`, which no format holds. Set it in a recipe's [build.roles]."
+        for source in sources
+        if source.role != "partial"
+    ]
+
+
+def _classes_to_name(contents: Contents) -> list[str]:
+    by_default = [name for name in contents.classes if is_face_class(name)]
+    return [] if by_default == contents.face_classes else contents.face_classes
