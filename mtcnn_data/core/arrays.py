@@ -51,9 +51,11 @@ class Lookup:
         """For each key: the first row that holds it, or -1, and how many rows do."""
         if not len(self._sorted):
             return np.full(len(keys), -1), np.zeros(len(keys), np.int64)
-        start = self._sorted.searchsorted(keys)
-        count = self._sorted.searchsorted(keys, side="right") - start
-        return np.where(count > 0, self._order.take(start, mode="clip"), -1), count
+        rising = keys.argsort()  # searching in order is several times as fast, since it stays in the processor's cache
+        start, stop = np.empty((2, len(keys)), np.int64)
+        start[rising] = self._sorted.searchsorted(keys[rising])
+        stop[rising] = self._sorted.searchsorted(keys[rising], side="right")
+        return np.where(stop > start, self._order.take(start, mode="clip"), -1), stop - start
 
     def rows(self, key: np.generic) -> np.ndarray:
         """All the rows that hold one key."""

@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from mtcnn_data.core import limits
-from mtcnn_data.core.arrays import Lookup, hashes
+from mtcnn_data.core.arrays import Lookup, batched, hashes
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.images.formats import is_photo
 from mtcnn_data.io import archives, storage
@@ -24,6 +24,7 @@ OUTPUT_MARK = ".mtcnn-data-output"  # an empty file in a folder that we wrote, w
 PREVIEW_SUFFIX = ".preview.png"  # of the pictures that `preview` writes, which are not a dataset's photos
 _HIDDEN = (".", "__MACOSX", "~$")  # the last is a spreadsheet's lock file
 _FIRST_BYTES = 1 << 18
+_BATCH_NAMES = 1 << 14
 
 
 class File(NamedTuple):
@@ -99,9 +100,11 @@ class FileTable:
         return len(self.names) - 1
 
     def url(self, id: int) -> str:
+        """A file's URL, as if any archive were unpacked."""
         return f"{self.parents[id].rstrip('/')}/{self.names[id]}"
 
     def file(self, id: int) -> File:
+        """One file, with all that is known of it."""
         url = self.url(id)
         return File(url, self.in_zip.get(id, url), self.sizes[id], id)
 
@@ -119,6 +122,14 @@ class FileTable:
 def loose(name: str) -> str:
     """A name as it is compared: in any letter case, and with accents composed or not."""
     return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
+
+
+def _loose_keys(names: Iterable[str]) -> np.ndarray:
+    """A hash of each name's `loose` form."""
+    keys = [np.empty(0, np.uint64)]
+    for batch in batched(names, _BATCH_NAMES):
+        keys.append(hashes(map(str.lower if "".join(batch).isascii() else loose, batch)))
+    return np.concatenate(keys)
 
 
 def photo_stem(name: str) -> str:
@@ -159,6 +170,7 @@ class Folder:
 
     @property
     def above(self) -> "Folder":
+        """The folder that holds this one."""
         url = storage.parent(self.url)
         if url not in self.table.folders:
             Folder(url, self.table)._is_named = False
@@ -279,11 +291,11 @@ class Folder:
 
     @cached_property
     def _photos_by_name(self) -> Lookup:
-        return Lookup(hashes(map(loose, self._names(self.photo_ids))))
+        return Lookup(_loose_keys(self._names(self.photo_ids)))
 
     @cached_property
     def _photos_by_stem(self) -> Lookup:
-        return Lookup(hashes(loose(photo_stem(name)) for name in self._names(self.photo_ids)))
+        return Lookup(_loose_keys(map(photo_stem, self._names(self.photo_ids))))
 
     def find_photos(self, names: Sequence[str], any_suffix: bool = False) -> np.ndarray:
         """The ids of the photos here that have these names, or NOT_FOUND.
@@ -294,7 +306,7 @@ class Folder:
         if not self.photo_ids:
             return np.full(len(names), NOT_FOUND)
         lookup = self._photos_by_stem if any_suffix else self._photos_by_name
-        keys = hashes(map(loose, map(photo_stem, names) if any_suffix else names))
+        keys = _loose_keys(map(photo_stem, names) if any_suffix else names)
         ids = np.frombuffer(self._photos, np.int32)
         rows, counts = lookup.find(keys)
         found = np.where(counts == 1, ids[rows], NOT_FOUND)

@@ -51,7 +51,7 @@ class _Reader:
         except ValueError:
             return None
         names = rows["name"].tolist() if sheet.separator == " " else list(map(str.strip, rows["name"]))
-        if len(names) != len(lines) or not all(map(is_photo, names)):
+        if len(names) != len(lines) or not _are_photos(names):
             return None
         return Batch(np.arange(len(names)) + piece.first_line, names, rows["numbers"].copy())
 
@@ -83,6 +83,13 @@ class _Reader:
         if self._sheet.separator == " " and len(cells) != 1 + count and not is_photo(cells[0]):  # a name with spaces
             return " ".join(cells[:-count]), cells[-count:]
         return cells[0], cells[1:]
+
+
+def _are_photos(names: Sequence[str]) -> bool:
+    """`is_photo` for all of them, at a tenth of the cost where they have one suffix."""
+    ending = "." + names[0].rpartition(".")[2] + "\n"
+    are_alike = "\n".join([*names, ""]).count(ending) == len(names)
+    return is_photo(names[0]) if are_alike else all(map(is_photo, names))
 
 
 def _column_order(header: Sequence[str], columns: Sequence[str]) -> list[int] | None:
