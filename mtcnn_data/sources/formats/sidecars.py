@@ -31,6 +31,11 @@ def head_text(file: File) -> str:
         return ""
 
 
+def files_in(folder: Folder, suffix: str) -> list[File]:
+    """A folder's files that have a suffix, in any letter case."""
+    return [file for file in folder.others() if file.url.lower().endswith(suffix)]
+
+
 def split_folders(folder: Folder) -> list[Folder]:
     """The folders in one that are named as splits."""
     children = folder.folders.items() if len(folder.folders) <= _MANY_FOLDERS else ()
@@ -87,8 +92,8 @@ class Sidecars:
     def holds(self, folder: Folder) -> bool:
         """Whether a folder, or one of its splits, has label files: directly, or in a folder that has no photos."""
         for part in (folder, *split_folders(folder)):
-            children = [child for name, child in part.folders.items() if _LABEL_WORD.search(name)]
-            children += islice(part.folders.values(), _TRIED)
+            named = enumerate(part.folders.items())
+            children = [child for at, (name, child) in named if at < _TRIED or _LABEL_WORD.search(name)]
             apart = (below for child in children if not _has_photos(child) for below in islice(child.walk(2), _TRIED))
             if self._has_label_files(part) or (_has_photos(part) and any(map(self._has_label_files, apart))):
                 return True
@@ -100,7 +105,7 @@ class Sidecars:
         folders = [folder for part in dataset.parts for folder in folders_in(part)]
         if folders and not any(folder.photo_ids for folder in folders):
             raise UserError(f"{root.url} has label files but no photos. Name the folder that holds both.")
-        label_folders = {folder: self._files(folder) for folder in folders if self._has_label_files(folder)}
+        label_folders = {folder: files_in(folder, self.suffix) for folder in folders if self._has_label_files(folder)}
         label_folders = label_folders or {root: dataset.files}
         labels = dataset.labels(root, "corners", "pixels", only_there=True)
         taken: set[int] = set()
@@ -128,11 +133,8 @@ class Sidecars:
                 leave_out(dataset, (photo for photo in folder.photos(depth=0) if photo.id not in taken), NO_LABEL_FILE)
         yield labels
 
-    def _files(self, folder: Folder) -> list[File]:
-        return [file for file in folder.others() if file.suffix == self.suffix]
-
     def _has_label_files(self, folder: Folder) -> bool:
-        return any(map(self.is_label_file, self._files(folder)[:_TRIED]))
+        return any(map(self.is_label_file, files_in(folder, self.suffix)[:_TRIED]))
 
     def _is_orphan(self, file: File, beside: list[File]) -> bool:
         """Whether a file that is named after no photo is a label file all the same."""

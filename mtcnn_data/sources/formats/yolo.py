@@ -10,7 +10,7 @@ from mtcnn_data.io import storage
 from mtcnn_data.io.text import decode
 from mtcnn_data.sources.folder import NOT_FOUND, File, Folder, loose
 from mtcnn_data.sources.format import Dataset, Format
-from mtcnn_data.sources.formats.sidecars import NO_LABEL_FILE, folders_in, leave_out
+from mtcnn_data.sources.formats.sidecars import NO_LABEL_FILE, files_in, folders_in, leave_out
 from mtcnn_data.sources.formats.yolo_config import (
     Config,
     class_file_in,
@@ -169,10 +169,10 @@ def _box(number: int, shape: Shape, names: dict[int, str], config: Config | None
 
 def _add_orphans(dataset: Dataset, labels: Labels, label_folder: Folder, photos: Folder) -> None:
     """A label file without a photo counts as a missing photo."""
-    stems = {loose(photo.stem) for photo in photos.photos(depth=0)}
-    for file in label_folder.others():
-        is_orphan = file.suffix == ".txt" and file.id not in dataset.used and loose(file.stem) not in stems
-        if is_orphan and not is_backup(file.stem, stems) and has_rows(file):
+    unread = [file for file in files_in(label_folder, ".txt") if file.id not in dataset.used]
+    stems = {loose(photo.stem) for photo in photos.photos(depth=0)} if unread else set()
+    for file in unread:
+        if loose(file.stem) not in stems and not is_backup(file.stem, stems) and has_rows(file):
             dataset.used.add(file.id)
             labels.add(Photo(dataset.folder.relative(file.url)))
 
@@ -182,7 +182,7 @@ def _leave_out_stray_labels(dataset: Dataset) -> None:
     root = dataset.folder
     for folder in folders_in(root):
         if set(loose(folder.url.removeprefix(root.url)).split("/")) & set(LABEL_FOLDERS):
-            texts = [file for file in folder.others() if file.suffix == ".txt"]
+            texts = files_in(folder, ".txt")
             if not any(file.id in dataset.used for file in texts):
                 for file in filter(has_rows, texts):
                     dataset.used.add(file.id)

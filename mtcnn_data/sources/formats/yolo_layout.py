@@ -8,7 +8,7 @@ from itertools import islice
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
 from mtcnn_data.sources.folder import NOT_FOUND, File, Folder
-from mtcnn_data.sources.formats.sidecars import head_text, split_folders
+from mtcnn_data.sources.formats.sidecars import files_in, head_text, split_folders
 from mtcnn_data.sources.formats.yolo_config import class_file_in, configs_in, read_config
 from mtcnn_data.sources.split_names import certain_split
 
@@ -52,8 +52,8 @@ def label_file(photo: File, folders: Iterable[Folder]) -> File | None:
 def _has_labels(photos: Folder, root: Folder) -> bool:
     """Whether the text files of a folder's photos hold YOLO's rows, and not captions."""
     for folder in label_folders_of(photos, root) if photos.photo_ids else ():
-        texts = [file for file in folder.others() if file.suffix == ".txt"]
-        written = [file for file in texts if file.size and file.stem != "classes"]
+        texts = files_in(folder, ".txt")
+        written = [file for file in texts if file.size and not file.url.endswith("/classes.txt")]
         tried = filter(has_rows, written[:: 1 + len(written) // _TRIED]) if written else texts[:_TRIED]
         stems = [file.stem for file in tried]
         if stems and (photos.find_photos(stems, any_suffix=True) != NOT_FOUND).any():
