@@ -1,4 +1,4 @@
-"""Records that are a square JPEG picture and a line of JSON. Each has its own length, and is a block of its own."""
+"""Records that are a JPEG picture and a line of JSON. Each has its own length, and is a block of its own."""
 
 import json
 from abc import abstractmethod
@@ -14,7 +14,7 @@ from xxhash import xxh3_64_intdigest
 from mtcnn_data.core.arrow import Coded, Column, numbers
 from mtcnn_data.core.errors import BadPhoto
 from mtcnn_data.images.picture import LazyImage
-from mtcnn_data.records.kind import RecordKind, ShardContents, Task
+from mtcnn_data.records.kind import Pictures, RecordKind, ShardContents, Task
 from mtcnn_data.sources.columns import AnnotatedPhotos
 from mtcnn_data.sources.photo import UNREADABLE, Skip
 from mtcnn_data.store import manifest, tar
@@ -29,14 +29,14 @@ class Cutout(NamedTuple):
 
     Attributes:
         photo: The index of the photo that it is cut from, among the task's.
-        pixels: uint8 (S, S, 3) for each size, in order.
+        pixels: For each size in order, uint8 (H, W, 3), or the bytes of a JPEG file to store as they are.
         face: The index of the labelled face that it shows, or -1.
         values: Its values in the columns that the kind's schema has beyond JPEG_COLUMNS.
         group: What the summary counts it as. "" is the first of the kind's `groups`.
     """
 
     photo: int
-    pixels: Sequence[np.ndarray]
+    pixels: Sequence[np.ndarray | bytes]
     face: int = -1
     values: Mapping[str, Any] = {}
     group: str = ""
@@ -77,6 +77,14 @@ class JpegKind(RecordKind):
             except BadPhoto as error:
                 skipped.append(photos.skip(row, UNREADABLE, error))
 
+    def own_columns(self, cutouts: Sequence[Cutout], size: int) -> dict[str, Column]:
+        """The schema's columns beyond JPEG_COLUMNS, in the dataset of one size. By default, the cutouts' `values`."""
+        return {name: [cutout.values.get(name) for cutout in cutouts] for name in self.schema.names}
+
+    def own_json(self, columns: Mapping[str, Column], count: int) -> list[dict[str, Any]]:
+        """From `own_columns`, what each of `count` records has in its JSON besides `source`, `image` and `identity`."""
+        return [{}] * count
+
     @classmethod
     def record_bytes(cls, size: int) -> int:
         return 5 * tar.TAR_BLOCK + size * size // 2
@@ -86,7 +94,7 @@ class JpegKind(RecordKind):
         skipped: list[Skip] = []
         cutouts, jpegs = [], []
         for cutout in self.cutouts(photos, list(key_prefixes), skipped):
-            jpegs.append([simplejpeg.encode_jpeg(pixels, self.quality) for pixels in cutout.pixels])
+            jpegs.append([self._encoded(pixels) for pixels in cutout.pixels])
             cutouts.append(cutout._replace(pixels=()))
         photo = np.array([cutout.photo for cutout in cutouts], np.int64)
         face = np.array([cutout.face for cutout in cutouts], np.int64)
@@ -95,8 +103,7 @@ class JpegKind(RecordKind):
             {"source": photos.origin(row).name, "image": photos.image[row], "identity": people.values[code]}
             for row, code in zip(photo.tolist(), people.codes.tolist(), strict=True)
         ]
-        columns: dict[str, Column] = {name: [c.values.get(name) for c in cutouts] for name in self.schema.names}
-        columns |= {
+        columns: dict[str, Column] = {
             "source": [note["source"] for note in notes],
             "image": Coded(photos.image, photo),
             "identity": people,
@@ -105,15 +112,19 @@ class JpegKind(RecordKind):
         }
         groups = Counter((c.group or self.groups[0], note["source"]) for c, note in zip(cutouts, notes, strict=True))
         counts = [Count(task.split, group, source, rows) for (group, source), rows in groups.items()]
-        for at, prefix in enumerate(key_prefixes.values()):
-            digest, records = _records(prefix, [each[at] for each in jpegs], notes)
+        for at, (size, prefix) in enumerate(key_prefixes.items()):
+            own = self.own_columns(cutouts, size)
+            digest, records = _records(prefix, [each[at] for each in jpegs], notes, self.own_json(own, len(cutouts)))
             lengths = np.array([len(record) for record in records], np.int64)
-            placed = columns | {"offset": np.cumsum(lengths) - lengths, "length": lengths}
+            placed = own | columns | {"offset": np.cumsum(lengths) - lengths, "length": lengths}
             length = int(lengths.sum()) + len(tar.END)
             yield ShardContents(iter([*records, tar.END]), length, digest, placed, counts, skipped)
 
+    def _encoded(self, picture: np.ndarray | bytes) -> bytes:
+        return picture if isinstance(picture, bytes) else simplejpeg.encode_jpeg(picture, self.quality)
+
     @classmethod
-    def read_images(cls, reader: Reader, positions: np.ndarray) -> np.ndarray:
+    def read_images(cls, reader: Reader, positions: np.ndarray) -> Pictures:
         places = reader.shards.rows(positions, ["offset", "length"])
         return read_jpegs(reader, positions, numbers(places["offset"]), numbers(places["length"]))
 
@@ -136,12 +147,14 @@ class JpegKind(RecordKind):
         return copies
 
 
-def _records(prefix: str, jpegs: Sequence[bytes], notes: Sequence[dict[str, str]]) -> tuple[int, list[bytes]]:
-    """A shard's digest and its records."""
-    digest = xxh3_64_intdigest(b"".join(jpegs))
+def _records(
+    prefix: str, jpegs: Sequence[bytes], notes: Sequence[dict[str, str]], labels: Sequence[dict[str, Any]]
+) -> tuple[int, list[bytes]]:
+    """A shard's digest and its records. The digest covers the labels, which may change while the pictures do not."""
+    digest = xxh3_64_intdigest(b"".join([*jpegs, *(json.dumps(own).encode() for own in labels if own)]))
     records, offset = [], 0
-    for key_bytes, jpeg, note in zip(tar.keys(prefix, len(jpegs)), jpegs, notes, strict=True):
-        key, text = key_bytes.tobytes().decode(), json.dumps(note).encode()
+    for key_bytes, jpeg, note, own in zip(tar.keys(prefix, len(jpegs)), jpegs, notes, labels, strict=True):
+        key, text = key_bytes.tobytes().decode(), json.dumps(note | own).encode()
         if tar.padded_length(len(text)) - len(text) < tar.CHECKSUM_BYTES:  # the checksum needs some padding
             text += b" " * (tar.CHECKSUM_BYTES + 1)
         record = tar.member(f"{key}.jpg", jpeg) + tar.member(f"{key}.json", text)

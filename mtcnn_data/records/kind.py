@@ -20,6 +20,7 @@ from mtcnn_data.store.reader import Reader
 from mtcnn_data.store.selection import Condition
 
 Row = Mapping[str, Any]  # one row of a manifest, by column
+Pictures = np.ndarray | list[np.ndarray]  # uint8 RGB: (N, S, S, 3), or a list of (H, W, 3) for a kind whose shapes vary
 
 
 class Quotas(NamedTuple):
@@ -66,12 +67,13 @@ class ShardContents:
 
 
 class Marks(NamedTuple):
-    """What a preview draws on a stored picture. Coordinates are 0..1 of the picture, and NaN where absent."""
+    """What a preview draws on a stored picture. Coordinates are 0..1 of its width and height, and NaN where absent."""
 
     caption: str
-    box: np.ndarray = np.full(4, np.nan)
-    landmarks: np.ndarray = np.full((5, 2), np.nan)
+    box: np.ndarray = np.full(4, np.nan)  # or (N, 4), for several faces
+    landmarks: np.ndarray = np.full((5, 2), np.nan)  # or (N, 5, 2)
     order: int = 0  # pictures are sorted by this
+    ignored: np.ndarray = np.empty((0, 4))  # boxes that are neither a face to learn nor background
 
 
 class Histogram(NamedTuple):
@@ -115,6 +117,7 @@ class RecordKind(ABC):
         task_cost: A task's effort at most, in records.
         photo_cost: The effort of decoding a photo, in records.
         block_rows: How many records share a checksum.
+        preview_side: The longest side of its pictures on a contact sheet, in pixels.
     """
 
     name: ClassVar[str]
@@ -128,6 +131,7 @@ class RecordKind(ABC):
     task_cost: ClassVar[int] = 1024
     photo_cost: ClassVar[int] = 0
     block_rows: ClassVar[int] = 1
+    preview_side: ClassVar[int] = 96
 
     def __init__(self, settings: BuildSettings) -> None:
         self.settings = settings
@@ -167,8 +171,13 @@ class RecordKind(ABC):
 
     @classmethod
     @abstractmethod
-    def read_images(cls, reader: Reader, positions: np.ndarray) -> np.ndarray:
-        """The pictures at N positions of the reader's shards, as uint8 (N, S, S, 3)."""
+    def read_images(cls, reader: Reader, positions: np.ndarray) -> Pictures:
+        """The pictures at N positions of the reader's shards."""
+
+    @classmethod
+    def each_image(cls, reader: Reader, positions: np.ndarray) -> Iterator[np.ndarray]:
+        """The same pictures in turn. A kind with large ones replaces this, to hold only one at a time."""
+        return iter(cls.read_images(reader, positions))
 
     # Checking
 

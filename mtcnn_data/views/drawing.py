@@ -10,7 +10,7 @@ from PIL import Image
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
 
-_BOX = (40, 230, 90)
+_BOX, _IGNORED = (40, 230, 90), (255, 150, 0)
 # Left is red and right is blue, so that a swap shows.
 POINT_COLOURS = ((255, 50, 50), (60, 140, 255), (255, 230, 0), (255, 130, 200), (0, 230, 230))
 _FRACTION = 4  # OpenCV draws on a grid of 1 / 2**_FRACTION pixels
@@ -29,6 +29,11 @@ def mark(canvas: np.ndarray, box: np.ndarray, points: np.ndarray) -> None:
         cv2.rectangle(canvas, _point(box[:2]), _point(box[2:]), _BOX, weight, cv2.LINE_AA, _FRACTION)
     for point, colour in zip(points, POINT_COLOURS, strict=True) if np.isfinite(points).all() else ():
         cv2.circle(canvas, _point(point), (1 + weight) << _FRACTION, colour, cv2.FILLED, cv2.LINE_AA, _FRACTION)
+
+
+def mark_ignored(canvas: np.ndarray, box: np.ndarray) -> None:
+    """Draws a box that is neither a face to learn nor background."""
+    cv2.rectangle(canvas, _point(box[:2]), _point(box[2:]), _IGNORED, 1, cv2.LINE_AA, _FRACTION)
 
 
 def encode(pixels: np.ndarray, format: str = "PNG") -> bytes:

@@ -1,7 +1,7 @@
 """From manifest rows to their pictures, by offset."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
+from mtcnn_data.records.kind import Pictures
 from mtcnn_data.store.reader import Reader, Shards
 from mtcnn_data.store.selection import Condition, is_frame, open_rows
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def read_images(rows: "pd.DataFrame | pd.Series", root: storage.Location = ".") -> np.ndarray:
+def read_images(rows: "pd.DataFrame | pd.Series", root: storage.Location = ".") -> Pictures:
     """The pictures of some manifest rows, in their order.
 
     Args:
@@ -24,7 +25,7 @@ def read_images(rows: "pd.DataFrame | pd.Series", root: storage.Location = ".") 
         root: The folder that holds `manifests` and `shards`.
 
     Returns:
-        uint8 (N, S, S, 3), RGB.
+        uint8 (N, S, S, 3), RGB. Whole photos differ in shape, so they come as a list of N arrays (H, W, 3).
 
     Raises:
         UserError: If the rows were read before their dataset was rebuilt.
@@ -36,13 +37,14 @@ def read_images(rows: "pd.DataFrame | pd.Series", root: storage.Location = ".") 
         return np.empty((0, 0, 0, 3), np.uint8)
     shards, checked = open_rows(frame, None, root)
     assert checked is not None
-    return images_at(shards, checked.positions)
-
-
-def images_at(shards: Shards, positions: np.ndarray) -> np.ndarray:
-    """The pictures at N positions, as uint8 (N, S, S, 3)."""
     with Reader(shards) as reader:
-        return shards.kind.read_images(reader, positions)
+        return shards.kind.read_images(reader, checked.positions)
+
+
+def images_at(shards: Shards, positions: np.ndarray) -> Iterator[np.ndarray]:
+    """The picture at each position in turn, as uint8 (H, W, 3)."""
+    with Reader(shards) as reader:
+        yield from shards.kind.each_image(reader, positions)
 
 
 def filters(texts: Sequence[str], schema: pa.Schema) -> list[Condition]:
