@@ -14,8 +14,8 @@ import numpy as np
 from common import TINY, header, row
 from PIL import Image
 
+from mtcnn_data.core.arrays import hashes
 from mtcnn_data.images.picture import LazyImage
-from mtcnn_data.sources.columns import hashes
 from mtcnn_data.sources.source import read_sources
 from mtcnn_models import Comparer, FaceNet
 from mtcnn_models.comparison.locate import locate

@@ -13,8 +13,8 @@ from itertools import accumulate
 
 import numpy as np
 
+from mtcnn_data.core.arrays import ranges
 from mtcnn_data.loaders.pool import Pool, Spans, count_up
-from mtcnn_data.sources.columns import ranges
 
 WINDOW = 32  # extents
 

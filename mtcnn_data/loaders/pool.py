@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtcnn_data.sources.columns import ranges
+from mtcnn_data.core.arrays import ranges
 from mtcnn_data.store.reader import Shards
 from mtcnn_data.store.selection import Selection
 

@@ -8,8 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mtcnn_data.core.arrays import hashes as hashes
-from mtcnn_data.core.arrays import ranges as ranges
 from mtcnn_data.core.arrow import Coded, Column, row_indices
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage

@@ -14,8 +14,8 @@ from mtcnn_data.core.arrays import hashes, ranges, slices, spans
 from mtcnn_data.core.console import short
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.sources.columns import FACE_WIDTH, FLAW, AnnotatedPhotos, Origin
+from mtcnn_data.sources.face_list import FaceList
 from mtcnn_data.sources.photo import OTHER_CLASS, Skip
-from mtcnn_data.sources.settle.faces import FaceList
 from mtcnn_data.sources.survey import PhotoFiles, Request, survey_here
 
 BATCH_PHOTOS = 4096

@@ -1,7 +1,6 @@
 """A source's faces, from the boxes of all its label files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +9,8 @@ from mtcnn_data.core import arrow, limits
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.settings import LabelSettings
 from mtcnn_data.sources.attributes import AttributeColumns
-from mtcnn_data.sources.columns import FACE_WIDTH, FLAW
+from mtcnn_data.sources.columns import FLAW
+from mtcnn_data.sources.face_list import FACE_ROW, FaceList
 from mtcnn_data.sources.labels import Codes, Labels
 from mtcnn_data.sources.photo import OTHER_CLASS, SOUND
 from mtcnn_data.sources.settle.classes import class_counts, class_flaws, face_classes, report_classes
@@ -19,31 +19,7 @@ from mtcnn_data.sources.settle.placing import FilePlacer, Refuse
 from mtcnn_data.sources.settle.repeats import Conflict, repeated_rows
 from mtcnn_data.sources.spill import SpilledArray
 
-FACE_ROW = np.dtype([("face", "f8", FACE_WIDTH), ("identity", "i4")])
 CLASS_COLUMN = "class"
-
-
-@dataclass
-class FaceList:
-    """The settled boxes of a source's N photos.
-
-    Attributes:
-        rows: A FACE_ROW for every row of the label files, in their order.
-        order: (F,) those of `rows` that have a box, photo after photo. In a photo, unused classes come last.
-        count: (N,) how many each photo has.
-        attributes: Users' own columns, with a row for each of `rows`.
-        photo_row: (N,) the row that names the photo without giving a box, whose attributes are the photo's; or -1.
-        is_unfit: (N,) whether the photo has another shape than its labels state, so that they cannot be placed.
-        notes: For the summary.
-    """
-
-    rows: SpilledArray
-    order: np.ndarray
-    count: np.ndarray
-    attributes: dict[str, pa.Array]
-    photo_row: np.ndarray
-    is_unfit: np.ndarray
-    notes: list[str]
 
 
 class FaceSettler:
