@@ -14,8 +14,13 @@ if TYPE_CHECKING:
 device_option = click.option("--device", help="cpu, cuda or cuda:N.  [default: cuda where there is one]")
 weights_option = click.option("--weights", metavar="DIR", help="A folder of weights.  [default: the bundled ones]")
 model_options = options(weights_option, device_option)
+detector_weights_option = click.option(
+    "--weights", metavar="DIR", help="A folder of weights, or `pyramid` for the classic nets.  [default: bundled]"
+)
 detector_options = options(
-    model_options,
+    detector_weights_option,
+    device_option,
+    click.option("--threshold", type=float, help="The least final score, from 0 to 1.  [default: the weights' own]"),
     setting(DetectSettings, "min_face", "The smallest face to look for, in pixels."),
     setting(DetectSettings, "factor", "The scale between pyramid levels."),
     click.option("--thresholds", nargs=3, type=float, help="For P-Net, R-Net and O-Net.  [default: the weights' own]"),

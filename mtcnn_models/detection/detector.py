@@ -1,25 +1,25 @@
 """Finding faces in photos."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast, overload
 
 import numpy as np
-from PIL.Image import Image
 
-from mtcnn_data.core.errors import BadPhoto, UserError
+from mtcnn_data.core.errors import UserError
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_data.recipe import Recipe
 from mtcnn_models.detection.faces import Faces
-from mtcnn_models.detection.settings import DetectSettings
+from mtcnn_models.detection.photos import Channels, as_pictures, check_channels, is_batch, is_one_photo
+from mtcnn_models.detection.photos import PhotoLike as PhotoLike
+from mtcnn_models.detection.photos import as_picture as as_picture
+from mtcnn_models.detection.settings import DetectSettings, weights_folder
 from mtcnn_models.detection.stages import ONET, RNET, Stages, nms_candidates, regress_boxes
 from mtcnn_models.detection.threads import call_on_one_core
 from mtcnn_models.mtcnn.net import CASCADE
 
 T = TypeVar("T")
-PhotoLike = str | os.PathLike[str] | bytes | Image | np.ndarray | LazyImage
 _GROUP_PIXELS = 4_000_000
 _GROUP_PHOTOS = 32
 
@@ -28,11 +28,16 @@ class Detector:
     """MTCNN: finds faces, their boxes and five landmarks.
 
     Args:
-        weights: A folder of weights, or None for the bundled ones.
+        weights: A folder of weights, or None for the bundled ones. "pyramid" names the three bundled classic nets.
         min_face: The side of the smallest face to look for, in pixels; at least 6.
         factor: The scale from one pyramid level to the next, from 0.1 to 0.95.
         thresholds: The least scores for P-Net, R-Net and O-Net, or None for those stored with the weights.
         device: A torch device's name, or None for a GPU where there is one.
+        threshold: The least final score, from 0 to 1, or None for the weights' own. It beats O-Net's in `thresholds`.
+        channels: "rgb", or "bgr" as OpenCV has it: the order of the colours in arrays and tensors.
+
+    Attributes:
+        weights: The folder that the weights came from, or None for the bundled ones.
     """
 
     def __init__(
@@ -42,15 +47,27 @@ class Detector:
         factor: float = DetectSettings.factor,
         thresholds: Sequence[float] | None = None,
         device: str | None = None,
+        threshold: float | None = None,
+        channels: Channels = "rgb",
     ) -> None:
-        given = {"min_face": min_face, "factor": factor, "thresholds": thresholds}
+        check_channels(channels)
+        given = {"min_face": min_face, "factor": factor, "thresholds": thresholds, "threshold": threshold}
         self.settings = Recipe().settings(DetectSettings, {}, given)
-        nets = call_on_one_core(lambda: [kind.load(weights) for kind in CASCADE])
+        self.channels = channels
+        self.weights = weights_folder(weights)
+        nets = call_on_one_core(lambda: [kind.load(self.weights) for kind in CASCADE])
         scoring = [net.scoring for net in nets]
         if self.settings.thresholds:
             scoring = [replace(s, threshold=t) for s, t in zip(scoring, self.settings.thresholds, strict=True)]
+        if self.settings.threshold is not None:
+            scoring[ONET] = replace(scoring[ONET], threshold=self.settings.threshold)
         self.stages = Stages(nets, scoring, device)
         _ = self.stages.device  # so that a wrong device is named now, and not at the first photo
+
+    @property
+    def threshold(self) -> float:
+        """The least score of the faces that it gives."""
+        return self.stages.scoring[ONET].threshold
 
     @property
     def has_landmarks(self) -> bool:
@@ -67,15 +84,16 @@ class Detector:
         """The faces of a photo, or a list of them for a list of photos.
 
         Args:
-            photo: A path or URL, a file's bytes, a PIL image, or a uint8 array of shape (H, W, 3) in RGB order. Grey
-                (H, W) and RGBA (H, W, 4) arrays work too. An (N, H, W, 3) array counts as a list.
+            photo: A path or URL, a file's bytes, a PIL image, or a uint8 array or tensor of shape (H, W, 3). Grey
+                (H, W) and an alpha channel work too, and a tensor may be (3, H, W). A batch of shape (N, H, W, 3) or
+                (N, 3, H, W) counts as a list.
 
         Raises:
             BadPhoto: A photo cannot be read, or is too large for `min_face` and `factor`.
         """
-        if isinstance(photo, list | tuple) or _is_batch(photo):
+        if isinstance(photo, list | tuple) or is_batch(photo):
             return list(self.stream(photo))  # type: ignore[arg-type]
-        return self.by_stage([as_picture(photo)])[ONET][0]  # type: ignore[arg-type]
+        return self.by_stage([as_picture(photo, self.channels)])[ONET][0]  # type: ignore[arg-type]
 
     def stream(self, photos: Iterable[PhotoLike]) -> Iterator[Faces]:
         """Each photo's faces in turn.
@@ -83,9 +101,9 @@ class Detector:
         Up to 32 photos are read ahead and run as one batch. Each is copied as it arrives, so a generator may refill
         one buffer.
         """
-        if isinstance(photos, str | bytes | os.PathLike | Image | np.ndarray) and not _is_batch(photos):
+        if is_one_photo(photos):
             raise UserError("`stream` takes several photos. For one, call the detector itself: detector(photo).")
-        return (faces for group in groups(map(as_picture, photos)) for faces in self.by_stage(group)[ONET])
+        return (faces for group in groups(as_pictures(photos, self.channels)) for faces in self.by_stage(group)[ONET])
 
     def by_stage(self, pictures: Sequence[LazyImage], smallest: Sequence[float] = ()) -> list[list[Faces]]:
         """The faces after each net, as `result[stage][picture]`. Only the last stage has landmarks.
@@ -101,23 +119,6 @@ class Detector:
         refined = self.stages.refine(RNET, on_device, proposed)
         final = self.stages.refine(ONET, on_device, refined)
         return [proposed, refined, [_as_float32(faces) for faces in final]]
-
-
-def as_picture(photo: PhotoLike) -> LazyImage:
-    """A photo upright and decoded, in memory of its own, so that the caller may change an array afterwards."""
-    if isinstance(photo, LazyImage):
-        return photo.decode_whole()
-    if isinstance(photo, np.ndarray):
-        picture = LazyImage(photo)
-        return LazyImage(photo.copy()) if np.may_share_memory(picture.pixels, photo) else picture
-    if isinstance(photo, bytes | Image):
-        return LazyImage(photo).decode_whole()
-    if not isinstance(photo, str | os.PathLike):
-        raise UserError(f"A photo is a path, a PIL image or a NumPy array, not {type(photo).__name__}.")
-    try:
-        return LazyImage(LazyImage.fetch(storage.normal(photo))).decode_whole()
-    except BadPhoto as error:
-        raise BadPhoto(f"{photo} cannot be read: {error}.") from None
 
 
 def groups(items: Iterable[T], picture: Callable[[T], LazyImage] | None = None) -> Iterator[list[T]]:
@@ -138,10 +139,6 @@ def groups(items: Iterable[T], picture: Callable[[T], LazyImage] | None = None) 
             group, pixels = [], 0
     if group:
         yield group
-
-
-def _is_batch(photos: object) -> bool:
-    return isinstance(photos, np.ndarray) and photos.ndim == 4
 
 
 def _as_float32(faces: Faces) -> Faces:

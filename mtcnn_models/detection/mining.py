@@ -16,7 +16,7 @@ from mtcnn_data.records.crops.writer import CropRequest
 from mtcnn_data.sources.discover import Sources
 from mtcnn_models.detection.gpus import limit_workers
 from mtcnn_models.detection.miner import Miner
-from mtcnn_models.detection.settings import MineSettings
+from mtcnn_models.detection.settings import MineSettings, weights_folder
 from mtcnn_models.detection.threads import call_on_one_core
 from mtcnn_models.mtcnn.net import CASCADE, Net
 from mtcnn_models.mtcnn.settings import NETS
@@ -80,7 +80,8 @@ def mine_with(
 ) -> list[Built]:
     """`mine`, with settings that are already made. All of `settings.size` come from one pass over the photos."""
     needed = max(_NETS_NEEDED[size] for size in settings.size)
-    nets = call_on_one_core(lambda: [kind.load(weights) for kind in CASCADE[:needed]])
+    folder = weights_folder(weights)
+    nets = call_on_one_core(lambda: [kind.load(folder) for kind in CASCADE[:needed]])
     kind = MinedCrops(settings, nets, device)
     options = limit_workers(options, device)
     plan = plan_build(kind, sources, options)

@@ -1,16 +1,29 @@
 """Settings of detection and mining, with their defaults."""
 
+import os
 from dataclasses import dataclass
 from typing import Annotated
 
 from msgspec import Meta
 
+from mtcnn_data.core.errors import log
+from mtcnn_data.io import storage
 from mtcnn_data.records.crops.settings import Count, CropSettings
 from mtcnn_data.settings import Name, Share
 from mtcnn_models.training.settings import Positive
 
 MinFace = Annotated[float, Meta(ge=6, le=1e6)]
 Factor = Annotated[float, Meta(ge=0.1, le=0.95)]
+PYRAMID = "pyramid"  # as `weights`, the three bundled classic nets
+
+
+def weights_folder(weights: storage.Location | None) -> storage.Location | None:
+    """The folder that a detector's `weights` argument names, or None for the bundled nets."""
+    if weights != PYRAMID:
+        return weights
+    if os.path.isdir(PYRAMID):
+        log.warning("`%s` names the bundled nets. For the folder of that name, write ./%s.", PYRAMID, PYRAMID)
+    return None
 
 
 @dataclass(frozen=True)
@@ -20,6 +33,7 @@ class DetectSettings:
     min_face: MinFace = 20.0  # pixels
     factor: Factor = 0.709  # the scale from one pyramid level to the next
     thresholds: tuple[Share, Share, Share] | None = None  # of P-Net, R-Net and O-Net; None for the weights' own
+    threshold: Share | None = None  # the least final score
 
 
 @dataclass(frozen=True)

@@ -46,11 +46,11 @@ class DetectorEvaluation:
         labels: LabelSettings | None = None,
         **options: Any,
     ) -> None:
-        self.weights = weights
         self.split = split
         self.limit = limit or 0
         self.labels = labels
         self.detector = Detector(weights, **{name: value for name, value in options.items() if value is not None})
+        self.weights = self.detector.weights
 
     def boxes(self, sources: Sources) -> tuple[Scores, Curves]:
         """`score_boxes` on the most fully labelled of the sources."""

@@ -8,7 +8,7 @@ from PIL import Image
 from support import cli, iou, photo, run
 
 from mtcnn_data import UserError
-from mtcnn_models import Detector
+from mtcnn_models import Detector, ONet
 
 
 def test_a_face_is_found_where_it_was_drawn(detector, stranger):
@@ -43,8 +43,40 @@ def test_wrong_input_is_refused(detector, stranger):
         detector.stream(pixels)
     with pytest.raises(UserError, match="min_face"):
         Detector(min_face=0)
+    with pytest.raises(UserError, match="threshold"):
+        Detector(threshold=90)
+    with pytest.raises(UserError, match="channels"):
+        Detector(channels="BGR")
     with pytest.raises(UserError, match="device"):
         Detector(device="abacus")
+
+
+def test_opencvs_order_reaches_every_way_of_calling(detector, trained, stranger, tmp_path):
+    pixels, from_opencv = stranger(1).pixels, Detector(trained, device="cpu", channels="bgr")
+    bgr, wanted = pixels[..., ::-1].copy(), detector(pixels).scores.tolist()
+    assert detector(bgr).scores.tolist() != wanted
+    batch = torch.from_numpy(bgr).permute(2, 0, 1)[None]
+    path = photo(tmp_path / "a.png", Image.fromarray(pixels))
+    found = [from_opencv(bgr), *from_opencv([bgr]), *from_opencv(batch), *from_opencv.stream([bgr]), from_opencv(path)]
+    assert [faces.scores.tolist() for faces in found] == [wanted] * 5
+
+
+def test_threshold_is_the_least_final_score(detector, trained, stranger, tmp_path):
+    pixels = stranger(1).pixels
+    score = float(detector(pixels).scores[0])
+    assert detector.threshold == ONet.load(trained).scoring.threshold
+    assert len(Detector(trained, threshold=score - 1e-4)(pixels)) == 1
+    assert not Detector(trained, thresholds=(0.6, 0.6, 0.1), threshold=score + 1e-4)(pixels)
+    assert Detector(trained, threshold=0).threshold == 0
+    path = photo(tmp_path / "a.png", Image.fromarray(pixels))
+    assert not cli("models detect --threshold 1 --weights", trained, path).stdout
+
+
+def test_pyramid_names_the_bundled_nets_and_a_path_names_a_folder(trained, tmp_path, caplog):
+    (tmp_path / "pyramid").symlink_to(trained)
+    assert Detector("pyramid").stages.nets[-1].digest() == ONet.load().digest()
+    assert "./pyramid" in caplog.text
+    assert Detector("./pyramid").stages.nets[-1].digest() == ONet.load(trained).digest()
 
 
 def test_a_list_gives_what_each_photo_gives_alone(detector, stranger, three_threads):
