@@ -6,6 +6,11 @@ from typing import overload
 
 import numpy as np
 
+from mtcnn_data.core import geometry, limits
+from mtcnn_data.core.errors import UserError
+from mtcnn_data.images.align import cut_aligned
+from mtcnn_models.detection.photos import PhotoLike, as_picture
+
 
 # Not a tuple: `boxes, scores, landmarks = faces` fits a photo of three faces, and must then fail on first use.
 @dataclass(frozen=True, eq=False)
@@ -45,6 +50,36 @@ class Faces:
     def without_landmarks(cls, boxes: np.ndarray, scores: np.ndarray) -> "Faces":
         """Faces whose landmarks are all NaN."""
         return cls(boxes, scores, np.full((len(boxes), 5, 2), np.nan, np.float32))
+
+    def crops(self, photo: PhotoLike, size: int = 112, aligned: bool = True) -> np.ndarray:
+        """Cuts each face out of the photo in which it was found.
+
+        Args:
+            photo: In any form that `Detector` takes for one photo.
+            size: The crops' side in pixels.
+            aligned: Whether to turn and scale each face onto the ArcFace template, as published face embedders expect.
+                Otherwise a crop shows the upright square about the face's box.
+
+        Returns:
+            (N, size, size, 3) uint8. The colours keep the order of an array or tensor, and are otherwise RGB.
+
+        Raises:
+            UserError: Aligned crops are asked for, and a face has no landmarks.
+        """
+        if not isinstance(size, int | np.integer) or not 1 <= size <= limits.CROP_SIZE:
+            raise UserError(f"`size` is a crop's side: a whole number from 1 to {limits.CROP_SIZE}, not {size!r}.")
+        picture = as_picture(photo)
+        if not self:
+            return np.empty((0, size, size, 3), np.uint8)
+        if not aligned:
+            return picture.cut(geometry.squares(self.boxes), int(size))
+        spread = np.ptp(self.landmarks, axis=1).max(axis=1)  # in pixels; NaN without landmarks
+        if not (spread >= 1).all():
+            raise UserError(
+                "These faces have no landmarks to align them by. Give aligned=False for squares about their boxes, "
+                "or detect with weights that learnt landmarks."
+            )
+        return cut_aligned(picture, int(size), self.landmarks, "arcface")
 
     def __len__(self) -> int:
         return len(self.scores)
