@@ -81,7 +81,11 @@ def write_labels(
         places = ", ".join(map(short, unlabelled.folders))
         notes.append(f"Photos added without labels, from {places}: {copier.added:,}. Left so, they mean `no faces`.")
     if out_of_range:
-        notes.append(f"Boxes left out, since their coordinates are out of range: {out_of_range:,}. Label them again.")
+        notes.append(f"Boxes out of range, which are now empty and invalid: {out_of_range:,}. Label them again.")
+    if copier.described and not writer.holds_photo_values:
+        notes.append(
+            f"Photos whose identity or columns are no box's, which only `csv` holds: {copier.described:,}."
+        )
     notes += copier.notes() + format_notes + _role_notes(read)
     return Written(url, dict(copier.photos), copier.boxes, notes, _classes_to_name(contents))
 

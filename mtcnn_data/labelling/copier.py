@@ -41,6 +41,7 @@ class Copier:
         photos: How many have been copied so far, by split.
         added: How many of those are unlabelled ones.
         boxes: How many boxes they have.
+        described: How many of them have an identity or attributes that none of their boxes carries.
     """
 
     def __init__(
@@ -58,6 +59,7 @@ class Copier:
         self.photos = Counter[str]()
         self.added = 0
         self.boxes = 0
+        self.described = 0
 
     def copy_into(self, folder: Path) -> Iterator[WrittenPhoto]:
         """Each photo once it is copied, split after split. Raises UserError if a source has too many bad photos."""
@@ -100,12 +102,14 @@ class Copier:
             file.write(copy.data)
 
         self.photos[original.split] += 1
-        self.boxes += len(original.labels.faces)
+        faces, identity, attributes = original.labels
+        self.boxes += len(faces)
+        self.described += bool(attributes or (identity and not faces))
         self.added += original.source is None
         self._converted += copy.is_converted
         if original.stem != photo_stem(storage.basename(original.image)):
             self._renamed.append(f"{original.image} is {name}")
-        return WrittenPhoto(f"{within}/{name}", copy.width, copy.height, original.split, *original.labels)
+        return WrittenPhoto(f"{within}/{name}", copy.width, copy.height, original.split, faces, identity, attributes)
 
     def notes(self) -> list[str]:
         """A sentence for each way in which photos were changed or left out."""

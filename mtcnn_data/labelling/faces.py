@@ -32,7 +32,7 @@ def class_names(photos: AnnotatedPhotos) -> list[str]:
 
 
 def contents_of(sources: Sequence[Source], landmarks: bool) -> tuple[Contents, int]:
-    """What the sources hold, and how many of their boxes have no usable coordinates, so that they cannot be written."""
+    """What the sources hold, and how many of their boxes have coordinates that are out of range."""
     face_classes, other_classes = Counter[str](), Counter[str]()
     has_landmarks, out_of_range = False, 0
     for source in sources:
@@ -76,9 +76,10 @@ def photo_labels(photos: AnnotatedPhotos, contents: Contents) -> Iterator[PhotoL
     for row, label, identity, own in columns:
         landmarks = row[LANDMARKS] if contents.has_landmarks and math.isfinite(row[LANDMARKS.start]) else []
         flaw = int(row[FLAW])
-        if flaw == OTHER_CLASS and label in contents.face_classes:  # in another source, this class is a face's
+        # The first stays as an empty box, or its photo might come back as one without faces. The second has a class
+        # that another source uses for faces.
+        if flaw == OUT_OF_RANGE or (flaw == OTHER_CLASS and label in contents.face_classes):
             flaw = INVALID
         faces.append(Face(row[BOX], landmarks, label, flaw, identity, own))
     for at, (first, count) in enumerate(zip(photos.first.tolist(), photos.count.tolist(), strict=True)):
-        placed = [face for face in faces[first : first + count] if face.flaw != OUT_OF_RANGE]
-        yield PhotoLabels(placed, photos.identity[at], attributes[len(faces) + at])
+        yield PhotoLabels(faces[first : first + count], photos.identity[at], attributes[len(faces) + at])

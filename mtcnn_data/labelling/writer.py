@@ -80,11 +80,13 @@ class Writer:
             each thing that the format could not hold.
         photo_folder: Where the photos go.
         allows_spaces: Whether the photos' names may hold spaces and punctuation.
+        holds_photo_values: Whether it holds a photo's own identity and attributes, beside those of its boxes.
     """
 
     write: Callable[[Path, Contents, Iterator[WrittenPhoto]], list[str]]
     photo_folder: str = "images/{split}"
     allows_spaces: bool = True
+    holds_photo_values: bool = False
 
 
 def tidy(coordinates: Iterable[float]) -> list[int | float]:

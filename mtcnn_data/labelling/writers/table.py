@@ -75,4 +75,4 @@ def write(folder: Path, contents: Contents, photos: Iterator[WrittenPhoto]) -> l
     ]
 
 
-WRITER = Writer(write)
+WRITER = Writer(write, holds_photo_values=True)

@@ -18,6 +18,7 @@ _FLAGGED = "Crowds and invalid boxes, which YOLO cannot flag, and which are in t
 _CLIPPED = "Boxes cut to their photos, since YOLO's numbers must lie in 0..1"
 _OUTSIDE = "Boxes mostly outside their photos, of which the rest is in the class `ignore`"
 _DROPPED = "Boxes left out, since they cover no part of their photos"
+_EMPTIED = "Photos that have no box left, and so now mean `no faces`"
 _UNMARKED = "Faces without their landmarks, since one of those lies outside the photo"
 
 
@@ -90,6 +91,8 @@ def write(folder: Path, contents: Contents, photos: Iterator[WrittenPhoto]) -> l
             keypoints = _keypoint_text(face, photo, changes) if contents.has_landmarks else ""
             number = classes.setdefault(face.label_or_flaw, len(classes))
             lines.append(f"{number} {_box_text(face, photo)}{keypoints}\n")
+        if photo.faces and not lines:
+            changes[_EMPTIED] += 1
         with open(f"{folder}/labels/{photo.split}/{photo.stem}.txt", "wb") as file:
             file.write("".join(lines).encode())
     _write_description(folder, splits, list(classes), contents.has_landmarks)

@@ -184,6 +184,19 @@ def test_yolo_numbers_stay_in_range_and_every_change_is_told(tmp_path):
     assert np.loadtxt("plain/labels/train/a.txt").shape == (3, 5)
 
 
+def test_a_photo_does_not_lose_its_only_box_or_its_person_in_silence(tmp_path):
+    for number, name in enumerate("abcd"):
+        photo(tmp_path / f"in/{name}.jpg", texture(100 + number, 100))
+    rows = ["a.jpg,10,10,60,1e9,", "b.jpg,,,,,Ann", "c.jpg,10,10,60,60,", "d.jpg,10,10,60,60,"]
+    write(tmp_path / "in/l.csv", "\n".join(["image,x1,y1,x2,y2,identity", *rows]))
+    told = cli("data labels in --format coco --out coco").stdout
+    assert "empty and invalid: 1" in told and "only `csv` holds: 1" in told
+    assert reasons_left_out(read_back("coco")[100, 100]["faces"], 10).tolist() == ["empty box"]
+    assert "now mean `no faces`: 1" in cli("data labels in --format yolo --out yolo").stdout
+    assert "only `csv`" not in cli("data labels in --format csv --out csv").stdout
+    assert list(read_sources("csv", "boxes")[0].column("identity")) == ["", "Ann", "", ""]
+
+
 def test_users_text_stays_text(tmp_path):
     photo(tmp_path / "in/=a.jpg")
     attributes = {"=x": "=1+1", "width": 3, "height": 4, "person": "]]><!--\x01"}
