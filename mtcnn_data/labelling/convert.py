@@ -83,9 +83,7 @@ def write_labels(
     if out_of_range:
         notes.append(f"Boxes out of range, which are now empty and invalid: {out_of_range:,}. Label them again.")
     if copier.described and not writer.holds_photo_values:
-        notes.append(
-            f"Photos whose identity or columns are no box's, which only `csv` holds: {copier.described:,}."
-        )
+        notes.append(f"Photos whose identity or columns are no box's, which only `csv` holds: {copier.described:,}.")
     notes += copier.notes() + format_notes + _role_notes(read)
     return Written(url, dict(copier.photos), copier.boxes, notes, _classes_to_name(contents))
 

@@ -54,3 +54,11 @@ def test_a_second_run_is_refused_and_spares_the_first(source, tmp_path):
 def test_a_disk_without_room_is_refused(tmp_path):
     with pytest.raises(UserError, match="are free"), filling(f"{tmp_path}/o", "images", 1 << 60):
         pass
+
+
+def test_the_photos_appear_last(source, monkeypatch):
+    """Without its photos a dataset is refused, but without its data.yaml it could be misread."""
+    moved, rename = [], Path.rename
+    monkeypatch.setattr(Path, "rename", lambda path, target: moved.append(path.name) or rename(path, target))
+    cli("data labels in --format yolo --out o")
+    assert sorted(moved) == ["data.yaml", "images", "labels"] and moved[-1] == "images"
