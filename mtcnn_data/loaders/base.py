@@ -10,7 +10,6 @@ from xxhash import xxh3_64
 
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.loaders.batch import Batch
-from mtcnn_data.loaders.batch import as_batch as as_batch
 from mtcnn_data.loaders.processes import Ranks, in_worker, worker_place
 from mtcnn_data.store.reader import Shards
 

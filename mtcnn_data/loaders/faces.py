@@ -11,7 +11,7 @@ from mtcnn_data.io.cache import DEFAULT_BYTES
 from mtcnn_data.loaders.augment import FaceAugment, as_augment
 from mtcnn_data.loaders.base import Loader, whole_number
 from mtcnn_data.loaders.batch import as_batch, through_pipe
-from mtcnn_data.loaders.people import Faces
+from mtcnn_data.loaders.people import FaceRows
 from mtcnn_data.store.reader import Reader
 from mtcnn_data.store.selection import Filters, Rows
 
@@ -74,7 +74,7 @@ class FaceLoader(Loader[FaceBatch]):
         cache: storage.Location | None = None,
         cache_bytes: int = DEFAULT_BYTES,
     ) -> None:
-        self.faces = faces = Faces(manifest, split, where, root, cache, cache_bytes)
+        self.faces = faces = FaceRows(manifest, split, where, root, cache, cache_bytes)
         faces.need_people()
         self.identities = faces.identities
         self.photos = whole_number("photos", photos, 1)
@@ -131,7 +131,7 @@ class PairLoader(Loader[PairBatch]):
         cache: storage.Location | None = None,
         cache_bytes: int = DEFAULT_BYTES,
     ) -> None:
-        self.faces = faces = Faces(manifest, split, where, root, cache, cache_bytes)
+        self.faces = faces = FaceRows(manifest, split, where, root, cache, cache_bytes)
         self.shuffle = shuffle
         self.augment = as_augment(augment, FaceAugment())
         self._listed = faces.listed_pairs() if pairs is None else np.empty((0, 4), np.int64)

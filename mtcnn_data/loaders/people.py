@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _NOBODY = -1
 
 
-class Faces:
+class FaceRows:
     """The chosen rows of face datasets, and the people in them who have two faces or more.
 
     A face is known by its index among the N chosen rows, and a person by their index among the P people. The

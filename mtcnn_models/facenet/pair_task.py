@@ -9,7 +9,8 @@ from torch import Tensor
 from mtcnn_data.core.console import progress
 from mtcnn_data.core.errors import DamagedShard, UserError, log
 from mtcnn_data.io import storage
-from mtcnn_data.loaders.faces import Faces, PairLoader
+from mtcnn_data.loaders.faces import PairLoader
+from mtcnn_data.loaders.people import FaceRows
 from mtcnn_data.store.reader import Reader
 from mtcnn_models.facenet.calibration import DEFAULT_FALSE_MATCH_RATE, HOW_TO_FIT, Calibration
 from mtcnn_models.facenet.pair_net import PairNet
@@ -21,7 +22,7 @@ _FEATURE_BATCH = 64
 
 
 @torch.no_grad()
-def stored_features(net: PairNet, faces: Faces, chosen: np.ndarray, show_progress: bool = False) -> Tensor:
+def stored_features(net: PairNet, faces: FaceRows, chosen: np.ndarray, show_progress: bool = False) -> Tensor:
     """The net's (N, D) features for N indices into the faces of a dataset."""
     device = next(net.parameters()).device
     parts = []

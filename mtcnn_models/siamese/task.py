@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mtcnn_data.io import storage
-from mtcnn_data.loaders.base import as_batch
+from mtcnn_data.loaders.batch import as_batch
 from mtcnn_data.loaders.faces import PairBatch, PairLoader
 from mtcnn_models.facenet.pair_task import PairTask, ValidationPairs, stored_features
 from mtcnn_models.siamese.net import Siamese
