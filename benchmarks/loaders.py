@@ -69,14 +69,27 @@ def local(big, work):
     distinct = [images["image"][batch.rows.numpy()].nunique() for batch in loader][:-1]
     row(float(np.mean(distinct)), float(np.mean([train.sample(512, random_state=n).nunique() for n in range(50)])))
 
-    header("Faces", "FaceLoader", "PairLoader", "webdataset")
-    for built in build_faces(
-        f"{big}/identities", size=[64] if TINY else [64, 160], out=work, workers=1 if TINY else None
-    ):
-        row(
-            f"{built.description.size} px",
-            *(rate(name, built.manifest) for name in ("FaceLoader", "PairLoader", "webdataset")),
-        )
+    faces(big, work)
+
+
+def faces(big, work):
+    """Faces a CPU-second, as the best of three epochs."""
+    cpu_rate = runpy.run_path(str(STREAM[1]))["cpu_rate"]
+    cases = {
+        "FaceLoader by rows": ("FaceLoader", {"batch_size": 512}),
+        "FaceLoader by people": ("FaceLoader", {}),
+        "PairLoader": ("PairLoader", {}),
+        "webdataset with OpenCV": ("webdataset-opencv", {}),
+    }
+    header("Faces", *cases, "By rows, x webdataset")
+    sizes = [64] if TINY else [64, 112, 160]
+    for built in build_faces(f"{big}/identities", size=sizes, out=work, workers=1 if TINY else None):
+        runs = [
+            [cpu_rate(name, built.manifest, json.dumps(options)) for name, options in cases.values()]
+            for _ in range(1 if TINY else 3)
+        ]
+        best = np.max(runs, axis=0).tolist()
+        row(f"{built.description.size} px", *best, best[0] / best[-1])
 
 
 def remote(big, work, bucket):

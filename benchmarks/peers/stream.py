@@ -5,9 +5,11 @@ import os
 import sys
 import tempfile
 import time
+import zlib
 from itertools import islice
 from unittest.mock import MagicMock
 
+import cv2
 import numpy as np
 from torch.utils.data import DataLoader
 
@@ -44,6 +46,12 @@ def convert(manifest, folder):
     cache.merge()
 
 
+def decoded_by_opencv(sample):
+    """A face as RGB with its channels first, and its person's number."""
+    pixels = cv2.imdecode(np.frombuffer(sample["jpg"], np.uint8), cv2.IMREAD_COLOR_RGB)
+    return pixels.transpose(2, 0, 1), zlib.crc32(json.loads(sample["json"])["identity"].encode())
+
+
 def open_loader(name, place, workers, options, cache):
     """An iterable of batches, and how to count one's records."""
     if name == "litdata":
@@ -61,10 +69,20 @@ def open_loader(name, place, workers, options, cache):
     if name == "webdataset":
         stock = mtcnn_data.as_webdataset(place, shardshuffle=100).shuffle(5000).decode("rgb8")
         dataset = stock.to_tuple("ppm;jpg", "json").batched(BATCH)
+    elif name == "webdataset-opencv":
+        stock = mtcnn_data.as_webdataset(place, shardshuffle=100).shuffle(1000)
+        dataset = stock.map(decoded_by_opencv).batched(BATCH)
     else:
         dataset = getattr(mtcnn_data, name)(place, **options)
     count = (lambda b: 2 * len(b[0])) if name == "PairLoader" else (lambda b: len(b[0]))
     return DataLoader(dataset, None, num_workers=workers) if workers else dataset, count
+
+
+def cpu_rate(name, place, options="{}"):
+    """Records a CPU-second, over an epoch without workers."""
+    loader, count = open_loader(name, place, 0, json.loads(options), None)
+    began = time.process_time()
+    return round(sum(map(count, loader)) / (time.process_time() - began))
 
 
 def rate(name, place, workers, options="{}"):

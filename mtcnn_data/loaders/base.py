@@ -9,9 +9,13 @@ from torch.utils.data import DataLoader, IterableDataset
 from xxhash import xxh3_64
 
 from mtcnn_data.core.errors import UserError
-from mtcnn_data.loaders.batch import Batch
+from mtcnn_data.loaders.batch import Batch, with_columns
+from mtcnn_data.loaders.columns import Columns
 from mtcnn_data.loaders.processes import Ranks, in_worker, worker_place
+from mtcnn_data.loaders.transform import Transform, transformed
 from mtcnn_data.store.reader import Shards
+
+_TRANSFORM_KEY = 2**31  # keeps the transform's random stream apart from those of the subclasses
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
@@ -50,6 +54,8 @@ class Loader(_OwnSampler, IterableDataset[Batch], Generic[Batch]):
         rank: None takes torch.distributed's, at the time of use.
         world_size: Likewise.
         fingerprint: The arrays and values that decide the batches besides. A state saved with others is refused.
+        transform: Is called on each batch, and its result is given instead.
+        columns: What `read_columns` gives. Each batch gets their values at its `rows`, in a last field `columns`.
 
     Attributes:
         size: The side of the pictures, in pixels.
@@ -64,7 +70,13 @@ class Loader(_OwnSampler, IterableDataset[Batch], Generic[Batch]):
         rank: int | None,
         world_size: int | None,
         fingerprint: Sequence[object],
+        transform: Transform | None = None,
+        columns: Columns | None = None,
     ) -> None:
+        if transform is not None and not callable(transform):
+            raise UserError(f"transform must be one function from a batch to a batch, not {transform!r}.")
+        self.transform = transform
+        self._columns = columns
         self.shards = shards
         self.size = shards.size
         self.items = items
@@ -162,9 +174,18 @@ class Loader(_OwnSampler, IterableDataset[Batch], Generic[Batch]):
         worker, workers = worker_place()
         steps = range(start.step, len(self), workers)
         for batch, step in zip(self._batches(start.epoch, steps), steps, strict=True):
+            finished = self._finished(batch, start.epoch, step)
             self._position = _Position(start.epoch, step + workers)
-            yield batch
+            yield finished
         self._position = _Position(start.epoch + 1, worker)
+
+    def _finished(self, batch: Any, epoch: int, step: int) -> Batch:
+        """The batch with the user's columns and transform."""
+        if self._columns is not None:
+            batch = with_columns(batch, self._columns.at(batch.rows.numpy()))
+        if self.transform is not None:
+            batch = transformed(self.transform, batch, self.rng(_TRANSFORM_KEY, epoch, self.rank, step))
+        return batch
 
     @property
     def epoch(self) -> int:

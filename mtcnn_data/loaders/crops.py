@@ -14,8 +14,10 @@ from mtcnn_data.io.cache import DEFAULT_BYTES
 from mtcnn_data.loaders.augment import Augment, as_augment
 from mtcnn_data.loaders.base import Loader
 from mtcnn_data.loaders.batch import as_batch, channels_first, through_pipe
+from mtcnn_data.loaders.columns import ColumnNames, read_columns
 from mtcnn_data.loaders.order import EpochOrder, apportion
 from mtcnn_data.loaders.pool import Pool
+from mtcnn_data.loaders.transform import Transform
 from mtcnn_data.records.crops.layout import BLOCK_ROWS, TARGETS, pack_targets
 from mtcnn_data.records.crops.reader import CropReader
 from mtcnn_data.store.manifest import TARGET_COLUMNS
@@ -53,6 +55,9 @@ class CropLoader(Loader[CropBatch]):
         shuffle: False keeps the order of the manifests or of the DataFrame.
         ratio: The shares of negative, positive, part and landmark rows in each batch. Scarce kinds then repeat.
         augment: True, or an `Augment`, mirrors and recolours the crops.
+        transform: A function from a batch to what is given instead. The global generators of torch, NumPy and Python
+            are seeded for each call, and put back after it.
+        columns: The names of further columns. Each batch then ends in a field `columns`, a dict of their values.
         where: pyarrow filters, such as `[("iou", ">", 0.7)]`.
         root: For a DataFrame, the folder that holds `manifests` and `shards`.
         rank: None takes torch.distributed's, at the time of use.
@@ -71,6 +76,8 @@ class CropLoader(Loader[CropBatch]):
         shuffle: bool = True,
         ratio: Sequence[float] | None = None,
         augment: bool | Augment | None = False,
+        transform: Transform | None = None,
+        columns: ColumnNames = None,
         where: Filters = None,
         root: storage.Location | None = None,
         rank: int | None = None,
@@ -100,7 +107,8 @@ class CropLoader(Loader[CropBatch]):
 
         items = len(self._pools[0]) if selection.positions is None else len(selection.positions)
         fingerprint = [selection.shards, selection.positions, shuffle, self.shares, self.augment, *edits]
-        super().__init__(shards, items, batch_size, seed, rank, world_size, fingerprint)
+        further = read_columns(shards, frame, columns)
+        super().__init__(shards, items, batch_size, seed, rank, world_size, fingerprint, transform, further)
 
     def _pools_by_kind(self, shards: Shards, selection: Selection) -> list[Pool]:
         labels = selection.labels

@@ -6,22 +6,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
+from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
 from mtcnn_data.io.cache import DEFAULT_BYTES
 from mtcnn_data.loaders.augment import FaceAugment, as_augment
 from mtcnn_data.loaders.base import Loader, whole_number
 from mtcnn_data.loaders.batch import as_batch, through_pipe
+from mtcnn_data.loaders.columns import ColumnNames, read_columns
 from mtcnn_data.loaders.people import FaceRows
-from mtcnn_data.store.reader import Reader
-from mtcnn_data.store.selection import Filters, Rows
+from mtcnn_data.loaders.transform import Transform
+from mtcnn_data.store.selection import Filters, Rows, open_rows
 
 
 class FaceBatch(NamedTuple):
-    """K faces each of P people, person after person."""
+    """N faces. In a batch of people, each person's faces are next to each other."""
 
-    images: Tensor  # uint8 (P * K, 3, S, S), RGB
-    labels: Tensor  # int64 (P * K,): indices into the loader's `identities`
-    rows: Tensor  # int64 (P * K,): positions in the manifests, or in the DataFrame
+    images: Tensor  # uint8 (N, 3, S, S), RGB
+    labels: Tensor  # int64 (N,): indices into the loader's `identities`, or -1 for a face without an identity
+    rows: Tensor  # int64 (N,): positions in the manifests, or in the DataFrame
 
     def __reduce__(self) -> tuple[Any, ...]:
         return through_pipe(self)
@@ -40,15 +42,20 @@ class PairBatch(NamedTuple):
 
 
 class FaceLoader(Loader[FaceBatch]):
-    """Streams batches of people. An epoch gives each person once across all ranks and workers.
+    """Streams batches of faces: every row once an epoch, or a few photos of every person.
 
-    A person's photos take turns from epoch to epoch, in an order that is shuffled again once all have been used.
-    Rows without an identity, and people with one photo, are left out.
+    With `batch_size`, an epoch gives each row once across all ranks and workers, as a margin softmax or any other
+    classifier wants. The people are numbered from 0 without gaps, in the order of their names.
+
+    Without it, an epoch gives each person once, as a triplet loss wants. A person's photos take turns from epoch to
+    epoch, in an order that is shuffled again once all have been used. Rows without an identity, and people with one
+    photo, are left out.
 
     Args:
         manifest: A path or URL, a list of them, or a DataFrame, whose own split and identities are the ones given.
-        people: The most people in a batch.
-        photos: The photos of each. They repeat within a batch only if the person has fewer.
+        people: The most people in a batch; 32 by default.
+        photos: The photos of each; 4 by default. They repeat within a batch only if the person has fewer.
+        batch_size: The most rows in a batch, in place of `people` and `photos`.
         augment: True, or a `FaceAugment`, mirrors, recolours, moves and degrades the faces.
 
     The other arguments are those of `CropLoader`.
@@ -60,13 +67,16 @@ class FaceLoader(Loader[FaceBatch]):
     def __init__(
         self,
         manifest: Rows,
-        people: int = 32,
-        photos: int = 4,
+        people: int | None = None,
+        photos: int | None = None,
         split: str | None = "train",
         seed: int = 0,
         *,
+        batch_size: int | None = None,
         shuffle: bool = True,
         augment: bool | FaceAugment | None = False,
+        transform: Transform | None = None,
+        columns: ColumnNames = None,
         where: Filters = None,
         root: storage.Location | None = None,
         rank: int | None = None,
@@ -74,30 +84,48 @@ class FaceLoader(Loader[FaceBatch]):
         cache: storage.Location | None = None,
         cache_bytes: int = DEFAULT_BYTES,
     ) -> None:
-        self.faces = faces = FaceRows(manifest, split, where, root, cache, cache_bytes)
-        faces.need_people()
-        self.identities = faces.identities
-        self.photos = whole_number("photos", photos, 1)
+        if batch_size is not None and (people, photos) != (None, None):
+            raise UserError("Give batch_size, for every row once an epoch, or people and photos, but not both.")
+        shards, frame = open_rows(manifest, "faces", root, cache, cache_bytes)
+        self.faces = faces = FaceRows(shards, frame, split, where)
         self.shuffle = shuffle
         self.augment = as_augment(augment, FaceAugment())
+        if batch_size is None:
+            faces.need_people()
+            self.identities = faces.identities
+            self.photos = whole_number("photos", 4 if photos is None else photos, 1)
+            items = len(faces.count)
+            batch_size = whole_number("people", 32 if people is None else people, 1)
+            self._labels = None
+        else:
+            self.identities, self._labels = faces.classes()
+            self.photos = 0
+            items = len(faces.positions)
         fingerprint = [faces.positions, self.photos, shuffle, self.augment, *faces.edits]
-        super().__init__(faces.shards, len(faces.count), people, seed, rank, world_size, fingerprint)
+        further = read_columns(shards, frame, columns)
+        super().__init__(shards, items, batch_size, seed, rank, world_size, fingerprint, transform, further)
 
     def _batches(self, epoch: int, steps: range) -> Iterator[FaceBatch]:
         rank = self.rank
         edges = self.edges(rank)
         order = self.rng(epoch).permutation(self.items) if self.shuffle else np.arange(self.items)
         mine = order[edges[0] : edges[-1]]
-        if self.shuffle:
-            photos = self.faces.shuffled_photos(mine, self.photos, epoch, salt=int(self.rng().integers(2**62)))
-        else:
-            photos = self.faces.photo(mine[:, None], epoch * self.photos + np.arange(self.photos))
-        with Reader(self.shards) as reader:
+        faces = self._faces_of(mine, epoch)
+        with self.faces.reader() as reader:
             for step in steps:
                 batch = slice(*edges[step : step + 2] - edges[0])
-                people, chosen = mine[batch], photos[batch].ravel()
+                chosen = faces[batch].ravel()
+                labels = mine[batch].repeat(self.photos) if self._labels is None else self._labels[chosen]
                 images = self.faces.images(reader, chosen, self.augment, self.rng(epoch, rank, step))
-                yield as_batch(FaceBatch, images, people.repeat(self.photos), self.faces.rows[chosen])
+                yield as_batch(FaceBatch, images, labels.astype(np.int64), self.faces.rows[chosen])
+
+    def _faces_of(self, items: np.ndarray, epoch: int) -> np.ndarray:
+        """The faces that some of an epoch's items stand for: (N,) for N rows, or (N, photos) for N people."""
+        if self._labels is not None:
+            return items
+        if self.shuffle:
+            return self.faces.shuffled_photos(items, self.photos, epoch, salt=int(self.rng().integers(2**62)))
+        return self.faces.photo(items[:, None], epoch * self.photos + np.arange(self.photos))
 
 
 class PairLoader(Loader[PairBatch]):
@@ -124,6 +152,8 @@ class PairLoader(Loader[PairBatch]):
         pairs: int | None = None,
         shuffle: bool = True,
         augment: bool | FaceAugment | None = False,
+        transform: Transform | None = None,
+        columns: ColumnNames = None,
         where: Filters = None,
         root: storage.Location | None = None,
         rank: int | None = None,
@@ -131,7 +161,8 @@ class PairLoader(Loader[PairBatch]):
         cache: storage.Location | None = None,
         cache_bytes: int = DEFAULT_BYTES,
     ) -> None:
-        self.faces = faces = FaceRows(manifest, split, where, root, cache, cache_bytes)
+        shards, frame = open_rows(manifest, "faces", root, cache, cache_bytes)
+        self.faces = faces = FaceRows(shards, frame, split, where)
         self.shuffle = shuffle
         self.augment = as_augment(augment, FaceAugment())
         self._listed = faces.listed_pairs() if pairs is None else np.empty((0, 4), np.int64)
@@ -140,7 +171,8 @@ class PairLoader(Loader[PairBatch]):
             faces.need_people()
             items = 2 * len(faces.count) if pairs is None else whole_number("pairs", pairs, 1)
         fingerprint = [faces.positions, self._listed, shuffle, self.augment, *faces.edits]
-        super().__init__(faces.shards, items, batch_size, seed, rank, world_size, fingerprint)
+        further = read_columns(shards, frame, columns)
+        super().__init__(shards, items, batch_size, seed, rank, world_size, fingerprint, transform, further)
 
     def pairs(self, epoch: int) -> np.ndarray:
         """int64 (items, 3): the epoch's pairs, as two indices into `faces` and 1 if they show one person."""
@@ -161,7 +193,7 @@ class PairLoader(Loader[PairBatch]):
         rank = self.rank
         edges = self.edges(rank)
         pairs = self.pairs(epoch)
-        with Reader(self.shards) as reader:
+        with self.faces.reader() as reader:
             for step in steps:
                 a, b, same = pairs[edges[step] : edges[step + 1]].T
                 rng = self.rng(epoch, rank, step)

@@ -1,22 +1,23 @@
 """The chosen rows of face datasets: who is in each, which pairs are listed, and their pictures."""
 
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mtcnn_data.core.arrow import numbers
+from mtcnn_data.core.arrow import array, numbers
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.io import storage
-from mtcnn_data.io.cache import DEFAULT_BYTES
 from mtcnn_data.loaders.augment import FaceAugment
 from mtcnn_data.loaders.batch import channels_first
 from mtcnn_data.loaders.permutation import permuted
+from mtcnn_data.loaders.scattered import ScatteredReader
 from mtcnn_data.records.jpeg import read_jpegs
 from mtcnn_data.store.manifest import decode
-from mtcnn_data.store.reader import Reader
-from mtcnn_data.store.selection import Filters, Rows, open_rows, select
+from mtcnn_data.store.reader import Reader, Shards
+from mtcnn_data.store.selection import Filters, Selection, select
 
 if TYPE_CHECKING:
     from mtcnn_data.store.frames import FrameRows
@@ -24,35 +25,40 @@ if TYPE_CHECKING:
 _NOBODY = -1
 
 
-class FaceRows:
-    """The chosen rows of face datasets, and the people in them who have two faces or more.
+class _People(NamedTuple):
+    """The P people who have two faces or more.
 
-    A face is known by its index among the N chosen rows, and a person by their index among the P people. The
-    arguments are those of `CropLoader`.
+    Attributes:
+        faces: Every face that has an identity, person after person.
+        first: (P,) where each person's faces begin in `faces`.
+        sizes: (P,) how many they are.
+    """
+
+    faces: np.ndarray
+    first: np.ndarray
+    sizes: np.ndarray
+
+
+class FaceRows:
+    """The chosen rows of face datasets, and the people in them.
+
+    A face is known by its index among the N chosen rows, and a person by their index among the P people who have two
+    faces or more. The arguments are those of `select`.
 
     Attributes:
         positions: int64 (N,), where each face lies in the shards.
         rows: int64 (N,), what a batch calls each face: its place in the DataFrame, or else its position.
-        identities: The P people's names. People of two sources may have the same.
-        count: int64 (P,), how many faces each person has.
         edits: What a DataFrame has changed about who is who, for a loader's fingerprint.
     """
 
-    def __init__(
-        self,
-        manifest: Rows,
-        split: str | None,
-        where: Filters,
-        root: storage.Location | None,
-        cache: storage.Location | None = None,
-        cache_bytes: int = DEFAULT_BYTES,
-    ) -> None:
-        self.shards, frame = open_rows(manifest, "faces", root, cache, cache_bytes)
-        selection = select(self.shards, frame, split, where)
-        self.shards.check_sizes(selection.shards)
-        self.positions = selection.listed(self.shards).astype(np.int64)
+    def __init__(self, shards: Shards, frame: "FrameRows | None", split: str | None, where: Filters) -> None:
+        self.shards = shards
+        selection = select(shards, frame, split, where)
+        shards.check_sizes(selection.shards)
+        self._used_shards = selection.shards
+        self.positions = selection.listed(shards).astype(np.int64, copy=False)
         self.rows = self.positions if selection.rows is None else selection.rows
-        table = self.shards.rows(self.positions, ["offset", "length", "source", "identity"])
+        table = _stored_rows(shards, selection)
         self._offsets, self._lengths = numbers(table["offset"]), numbers(table["length"])
 
         sources, names = table["source"].combine_chunks(), table["identity"].combine_chunks()
@@ -61,28 +67,69 @@ class FaceRows:
         if frame is not None and is_edited:
             sources, names = _sources_of_names(frame).take(self.rows), frame.column("identity").take(self.rows)
             self._renamed = frame.edited("identity")[self.rows]
-        self._person_keys = _person_keys(sources, names)
+
+        # A name means one person only within its source: many sources have a "1". So a person's key holds both.
+        coded_sources, coded_names = sources.fill_null("").dictionary_encode(), names.dictionary_encode()
+        self._sources: list[str] = coded_sources.dictionary.to_pylist()
+        self._names: list[str] = coded_names.dictionary.to_pylist()
+        name_codes: np.ndarray = np.from_dlpack(pc.coalesce(coded_names.indices, array([_NOBODY], pa.int32())[0]))
+        source_codes: np.ndarray = np.from_dlpack(coded_sources.indices)
+        self._person_keys = name_codes.astype(np.int64) * len(self._sources) + source_codes
+        self._person_keys[name_codes == _NOBODY] = _NOBODY
         self.edits = [self._person_keys] if is_edited else []
 
+    @cached_property
+    def _people(self) -> _People:
         known = np.flatnonzero(self._person_keys != _NOBODY)
-        self._by_person = known[self._person_keys[known].argsort(kind="stable")]
-        _, count = np.unique(self._person_keys[known], return_counts=True)
-        self._first = (np.cumsum(count) - count)[count > 1]  # each person's first face in `_by_person`
-        self.count = count[count > 1]
-        self.identities: list[str] = names.take(self._by_person[self._first]).to_pylist()
+        keys = self._person_keys[known]
+        _, count = np.unique(keys, return_counts=True)
+        first = np.cumsum(count) - count
+        return _People(known[keys.argsort(kind="stable")], first[count > 1], count[count > 1])
+
+    @property
+    def count(self) -> np.ndarray:
+        """int64 (P,): how many faces each person has."""
+        return self._people.sizes
+
+    @property
+    def identities(self) -> list[str]:
+        """The P people's names. People of two sources may have the same."""
+        return [self._name(key) for key in self._person_keys[self._people.faces[self._people.first]].tolist()]
+
+    def _name(self, person_key: int) -> str:
+        return self._names[person_key // len(self._sources)]
+
+    def classes(self) -> tuple[list[str], np.ndarray]:
+        """The names of all the people, even those with one face; and int32 (N,), each face's index among them or -1.
+
+        They are sorted by source and name, so the order of the rows does not matter.
+        """
+
+        def source_and_name(key: int) -> tuple[str, int, str]:
+            name = self._name(key)
+            return self._sources[key % len(self._sources)], len(name) if name.isdecimal() else 0, name  # 9 before 10
+
+        keys = sorted(set(np.unique(self._person_keys).tolist()) - {_NOBODY}, key=source_and_name)
+        label_of_key = np.full(max(keys, default=0) + 2, _NOBODY, np.int32)  # the last is for _NOBODY
+        label_of_key[keys] = np.arange(len(keys))
+        labels = label_of_key[self._person_keys]
+        if keys and (unnamed := np.count_nonzero(labels == _NOBODY)):
+            log.warning("%d faces have no identity, so their label is -1.", unnamed)
+        return [self._name(key) for key in keys], labels
 
     def need_people(self) -> None:
         """Raises unless there are two people, and says how many faces belong to none of them."""
         if len(self.count) < 2:
             raise UserError(f"These rows hold {len(self.count)} people with two photos or more; two are needed.")
-        if unnamed := len(self.positions) - len(self._by_person):
+        named = len(self._people.faces)
+        if unnamed := len(self.positions) - named:
             log.warning("%d faces are left out: they have no identity.", unnamed)
-        if alone := len(self._by_person) - int(self.count.sum()):
+        if alone := named - int(self.count.sum()):
             log.warning("%d photos are left out: each is the only one known of its person.", alone)
 
     def photo(self, people: np.ndarray, turns: np.ndarray) -> np.ndarray:
         """Each person's `turns`th face in the stored order, going round. The two arrays broadcast."""
-        return self._by_person[self._first[people] + turns % self.count[people]]
+        return self._people.faces[self._people.first[people] + turns % self.count[people]]
 
     def shuffled_photos(self, people: np.ndarray, photos: int, epoch: int, salt: int) -> np.ndarray:
         """(len(people), photos) faces for one epoch.
@@ -123,6 +170,10 @@ class FaceRows:
         same[overruled] = (person_a == person_b)[overruled]
         return pairs
 
+    def reader(self) -> Reader:
+        """A reader for `images`, which suits faces that are wanted in no order. Use it in a `with` statement."""
+        return ScatteredReader(self.shards, self._used_shards)
+
     def images(
         self,
         reader: Reader,
@@ -131,7 +182,10 @@ class FaceRows:
         rng: np.random.Generator | None = None,
     ) -> np.ndarray:
         """The chosen faces as uint8 (len(chosen), 3, S, S). `augment` needs `rng`."""
-        faces = read_jpegs(reader, self.positions[chosen], self._offsets[chosen], self._lengths[chosen])
+        places = self.positions[chosen], self._offsets[chosen], self._lengths[chosen]
+        if isinstance(reader, ScatteredReader):
+            reader.prefetch(*places)
+        faces = read_jpegs(reader, *places)
         if augment is None:
             return channels_first(faces)
         assert rng is not None
@@ -139,12 +193,13 @@ class FaceRows:
         return augment.apply(channels_first(faces), rng)[0]
 
 
-def _person_keys(sources: pa.Array, names: pa.Array) -> np.ndarray:
-    """A number for each face's person. A name means one person only within its source: many sources have a "1"."""
-    coded_sources = sources.fill_null("").dictionary_encode()
-    name_codes = names.dictionary_encode().indices.fill_null(_NOBODY).to_numpy().astype(np.int64)
-    keys = name_codes * len(coded_sources.dictionary) + coded_sources.indices.to_numpy()
-    return np.where(name_codes == _NOBODY, _NOBODY, keys)
+def _stored_rows(shards: Shards, selection: Selection) -> pa.Table:
+    """Where the selected faces lie, and who is in them."""
+    columns = ["offset", "length", "source", "identity"]
+    if selection.positions is not None:
+        return shards.rows(selection.positions.astype(np.int64), columns)
+    # Whole shards need none of the sorting and copying that `rows` does, which counts with millions of faces.
+    return pa.concat_tables(storage.each(lambda shard: shards.part(shard, columns), selection.shards))
 
 
 def _sources_of_names(frame: "FrameRows") -> pa.Array:

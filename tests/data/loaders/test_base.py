@@ -45,12 +45,13 @@ def test_workers_stay_in_step_after_an_early_break(crops):
     assert served(DataLoader(loader, None, num_workers=3)) == served(plain)
 
 
-@pytest.fixture(params=["crops", "ratio", "people", "pairs"])
+@pytest.fixture(params=["crops", "ratio", "people", "faces", "pairs"])
 def make(request, crops, faces):
     return {
         "crops": lambda **more: CropLoader(crops, 100, "val", augment=True, **more),
         "ratio": lambda **more: CropLoader(crops, 100, "val", ratio=(3, 1, 1, 2), **more),
         "people": lambda **more: FaceLoader(faces, 2, 3, augment=True, **more),
+        "faces": lambda **more: FaceLoader(faces, batch_size=4, augment=True, **more),
         "pairs": lambda **more: PairLoader(faces, 4, augment=True, **more),
     }[request.param]
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from batches import flat, joined
 
-from mtcnn_data import FaceLoader, PairLoader, read_images
+from mtcnn_data import FaceLoader, PairLoader, UserError, read_images
 
 
 def test_people_come_once_an_epoch_and_their_photos_take_turns(out, faces):
@@ -20,6 +20,38 @@ def test_people_come_once_an_epoch_and_their_photos_take_turns(out, faces):
     batch = first[0]
     assert [loaders[0].identities[label] for label in batch.labels] == rows["identity"][batch.rows.tolist()].tolist()
     assert (batch.images.permute(0, 2, 3, 1).numpy() == read_images(rows.iloc[batch.rows], out)).all()
+
+
+def test_with_a_batch_size_each_row_comes_once_and_all_ranks_number_people_alike(out, faces):
+    rows = pd.read_parquet(faces)
+    loaders = [FaceLoader(faces, batch_size=7, split=None, rank=rank, world_size=3) for rank in range(3)]
+    first, second = (joined(batch for loader in loaders for batch in loader) for _ in range(2))
+    assert sorted(first.rows.tolist()) == sorted(second.rows.tolist()) == list(rows.index)
+    assert first.rows.tolist() != second.rows.tolist()
+    served = rows.iloc[first.rows]
+    assert first.labels.dtype == torch.int64
+    assert first.labels.unique().tolist() == list(range(len(rows.groupby(["source", "identity"]))))
+    assert [loaders[0].identities[label] for label in first.labels] == served["identity"].tolist()
+    assert (first.images.permute(0, 2, 3, 1).numpy() == read_images(served, out)).all()
+    assert (first.labels.diff() == 0).float().mean() < 0.1  # though the shards keep a person's faces together
+
+
+def test_classes_follow_the_names_and_include_people_of_one_face(out, faces, caplog):
+    frame = pd.read_parquet(faces)[:6].assign(identity=["10010", None, "99", "zoe", "10010", "100"], source="one")
+    for rows in (frame, frame[::-1]):
+        loader = FaceLoader(rows, batch_size=6, split=None, shuffle=False, root=out)
+        assert loader.identities == ["zoe", "99", "100", "10010"]
+    assert joined(loader).labels.tolist() == [2, 3, 0, 1, -1, 3]
+    assert "1 faces have no identity" in caplog.text
+    nameless = FaceLoader(frame.assign(identity=None), batch_size=6, split=None, root=out)
+    assert nameless.identities == [] and joined(nameless).labels.tolist() == [-1] * 6
+
+
+def test_rows_and_people_are_not_mixed_up(faces):
+    with pytest.raises(UserError, match="but not both"):
+        FaceLoader(faces, photos=4, batch_size=32)
+    with pytest.raises(UserError, match="batch_size must be a whole number"):
+        FaceLoader(faces, batch_size=0)
 
 
 def test_pairs_are_listed_or_drawn_in_balance(faces):
