@@ -11,10 +11,14 @@ from mtcnn_data.cli.program import emit
 from mtcnn_data.core.console import short
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.records.faces.settings import FaceSettings
-from mtcnn_models.cli.options import model_options, plot_option
+from mtcnn_models.cli.options import device_option, model_options, plot_option
 
+embedder_options = options(
+    click.option("--weights", metavar="DIR|FILE.onnx", help="Weights, or an ArcFace net.  [default: the bundled ones]"),
+    device_option,
+)
 comparer_options = options(
-    model_options,
+    embedder_options,
     click.option("--false-match-rate", type=float, help="The share of different people called same.  [default: 0.01]"),
     click.option("--assume-face", is_flag=True, help="Judge every picture, even without a usable face."),
     click.option("--siamese-weight", type=float, help="Its share of a fused score.  [default: 0.01]"),
@@ -85,7 +89,7 @@ def _print_list(comparer: "mtcnn_models.Comparer", source: str, as_json: bool) -
 
 @click.command("pairs")
 @click.argument("source")
-@click.option("--fit", is_flag=True, help="Fit the score and thresholds on these pairs; store them in --weights.")
+@click.option("--fit", is_flag=True, help="Fit the score and thresholds on these pairs; store them with --weights.")
 @plot_option
 @comparer_options
 @json_option

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from operator import length_hint
 from typing import NamedTuple, cast
@@ -16,7 +16,8 @@ from mtcnn_data.core.console import progress
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
-from mtcnn_models.comparison.locate import landmark_detector, locate
+from mtcnn_models.comparison.locate import Located, landmark_detector, locate
+from mtcnn_models.comparison.onnx_embedder import OnnxEmbedder, is_onnx
 from mtcnn_models.comparison.quality import aligned_face, is_usable
 from mtcnn_models.comparison.verdict import NotFitted, check_rate, fused_threshold, load_fusion
 from mtcnn_models.core.devices import pick_device
@@ -73,13 +74,14 @@ class Comparer:
     """Says whether two photos show the same person, and gives no verdict unless both have a usable face.
 
     Args:
-        weights: A folder with FaceNet, the siamese model or both, which are then fused, or None for the bundled
-            FaceNet. The folder's detector is used if it has one, and the bundled one otherwise.
+        weights: A folder with FaceNet, the siamese model or both, which are then fused; an ONNX file of the ArcFace
+            convention; or None for the bundled FaceNet. A folder's detector is used if it has one, and the bundled
+            one otherwise.
         false_match_rate: The share of pairs of different people that may be called the same. None is 0.01, or the
             fixed threshold of version 1 weights.
         assume_face: Judge every picture, by its best detection however poor, or else whole.
         siamese_weight: The siamese model's share of a fused score. None is the stored one, or else 0.01.
-        device: A torch device's name, or None for a GPU where there is one.
+        device: A torch device's name, or None for a GPU where there is one. An ONNX file runs on the CPU.
 
     Attributes:
         threshold: The score that a pair must exceed. NaN if the weights have no fit, and so give no verdict.
@@ -131,7 +133,7 @@ class Comparer:
         return self.matches(features, np.array(sides, np.int64).reshape(-1, 2))
 
     def embed(self, photos: PhotoLike | Iterable[PhotoLike]) -> Embedded:
-        """FaceNet's embedding of each photo's main face, or with the siamese model alone, its trunk's features.
+        """The embedding of each photo's main face, or with the siamese model alone, its trunk's features.
 
         Args:
             photos: Several photos, such as a list, a generator or an (N, H, W, 3) array. One photo gives one row.
@@ -152,7 +154,7 @@ class Comparer:
                 for name, net in self.nets.items():
                     rows = np.full((len(group), net.features), np.nan, np.float32)
                     if judged:
-                        rows[judged] = self._describe(net, [aligned_face(located[at], net.size) for at in judged])
+                        rows[judged] = self._describe(net, [located[at] for at in judged])
                     parts[name].append(rows)
                 found += usable
                 bar.update(len(group))
@@ -195,7 +197,9 @@ class Comparer:
             for score, (a, b) in zip(scores.tolist(), sides.tolist(), strict=True)
         ]
 
-    def _describe(self, net: PairNet, faces: Sequence[np.ndarray]) -> np.ndarray:
+    def _describe(self, net: PairNet, located: Sequence[Located]) -> np.ndarray:
+        faces = [aligned_face(one, net.size, net.template) for one in located]
+
         @torch.inference_mode()
         def describe(batch: np.ndarray) -> np.ndarray:
             return net.describe(torch.from_numpy(batch).to(self.device).permute(0, 3, 1, 2)).cpu().numpy()
@@ -208,8 +212,13 @@ def _batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
     return np.split(rows, range(size, len(rows), size))
 
 
+def _embedder_name(names: Collection[str]) -> str:
+    """Which net gives the embeddings: the only one, or else FaceNet."""
+    return FaceNet.name if len(names) > 1 else next(iter(names))
+
+
 def _unit_vectors(features: Features) -> np.ndarray:
-    vectors = features.by_net["facenet" if "facenet" in features.by_net else "siamese"]
+    vectors = features.by_net[_embedder_name(features.by_net)]
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
@@ -239,7 +248,8 @@ def _distinct_pictures(pairs: Iterable[tuple[PhotoLike, PhotoLike]], sides: list
 
 
 def _load_nets(weights: storage.Location | None, device: torch.device) -> dict[str, PairNet]:
-    kinds = [kind for kind in (Siamese, FaceNet) if kind.file_in(weights)] or [FaceNet]
+    held: list[type[PairNet]] = [kind for kind in (Siamese, FaceNet) if kind.file_in(weights)]
+    kinds = [OnnxEmbedder] if is_onnx(weights) else held or [FaceNet]
     nets: dict[str, PairNet] = {kind.name: kind.load(weights).to(device) for kind in kinds}
     for net in nets.values():
         _check_features(net, device)
@@ -254,4 +264,6 @@ def _check_features(net: PairNet, device: torch.device) -> None:
     ramp = torch.linspace(0, 255, net.size, device=device).expand(3, net.size, net.size)
     one, other = net(torch.stack([ramp, ramp.mT.flip(1)]))
     if not (one - other).norm() > 1e-5 * one.norm():
-        raise UserError(f"The {net.name} weights give constant or NaN embeddings. Train them for longer.")
+        raise UserError(
+            f"The {net.name} weights give constant or NaN embeddings. Get better-trained ones."
+        )

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from mtcnn_data.images.align import cut_face
+from mtcnn_data.images.align import TemplateName, cut_face
 from mtcnn_models.comparison.enhance import brighten, highlight_level
 from mtcnn_models.comparison.locate import Located
 
@@ -26,9 +26,9 @@ def is_usable(located: Located) -> bool:
     return highlight_level(_inner(face)) >= _MIN_LEVEL and sharpness(face) >= _MIN_SHARPNESS
 
 
-def aligned_face(located: Located, size: int) -> np.ndarray:
+def aligned_face(located: Located, size: int, template: TemplateName) -> np.ndarray:
     """uint8 (size, size, 3): the face, brightened if it lies in shadow, or the whole picture if none was detected."""
-    face = cut_face(located.picture, size, None, located.face.landmarks if located.face else None)
+    face = cut_face(located.picture, size, None, located.face.landmarks if located.face else None, template)
     level = highlight_level(_inner(face))
     return brighten(face, level) if level < _DARK_LEVEL else face
 

@@ -84,13 +84,13 @@ class Model(nn.Module):
     @classmethod
     def file_in(cls, weights: storage.Location | None) -> Path | None:
         """This model's file in a folder of weights, or among the bundled ones for None."""
-        folder = BUNDLED if weights is None else _local(weights)
+        folder = BUNDLED if weights is None else local_path(weights)
         return next((folder / name for name in cls.file_names() if (folder / name).is_file()), None)
 
     @classmethod
     def locate(cls, weights: storage.Location | None) -> Path:
         """The file that `load` reads. Raises UserError if there is none."""
-        place = BUNDLED if weights is None else _local(weights)
+        place = BUNDLED if weights is None else local_path(weights)
         if place.is_file():
             return place
         if path := cls.file_in(weights):
@@ -148,7 +148,8 @@ class Model(nn.Module):
         return digest.hexdigest()
 
 
-def _local(weights: storage.Location) -> Path:
+def local_path(weights: storage.Location) -> Path:
+    """A folder or file of weights as an absolute path. Raises UserError for a URL."""
     location = storage.normal(weights)
     if storage.is_remote(location):
         raise UserError(f"Weights are read from local files, not from {location}. Download them first.")

@@ -101,10 +101,6 @@ class FaceNet(PairNet):
         zoomed = torch.cat([resize(F.pad(pixels, [m] * 4, mode="replicate"), self.size) for m in (-margin, margin)])
         return torch.cat([self.embed(zoomed), self.embed(zoomed.flip(3))]).unflatten(0, (4, -1)).mean(dim=0)
 
-    def similarity(self, a: Tensor, b: Tensor) -> Tensor:
-        """The (N,) cosines of two sets of (N, 128) features."""
-        return F.cosine_similarity(a, b)
-
     @classmethod
     def from_published(cls, state: State) -> Self:
         """The well-known facenet_mobilenet.pth."""

@@ -1,4 +1,4 @@
-"""What FaceNet and the siamese model share: their interface, and where their calibration is kept."""
+"""What all nets that compare faces share: their interface, and where their calibration is kept."""
 
 from pathlib import Path
 from typing import Self, TypeVar
@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mtcnn_data.core.errors import UserError, log
+from mtcnn_data.images.align import DEFAULT_TEMPLATE, TemplateName
 from mtcnn_data.io import storage
 from mtcnn_models.core.weights import FORMAT_VERSION, Model
 from mtcnn_models.facenet.calibration import Calibration
@@ -40,8 +41,13 @@ class PairNet(Model):
         return self(images)
 
     def similarity(self, a: Tensor, b: Tensor) -> Tensor:
-        """(N,) values for two sets of (N, D) features. The higher, the more alike."""
-        raise NotImplementedError
+        """(N,) values for two sets of (N, D) features. The higher, the more alike. By default, their cosines."""
+        return F.cosine_similarity(a, b)
+
+    @property
+    def template(self) -> TemplateName:
+        """The one that its faces are aligned to. Weights that name none were trained on our own."""
+        return self.metadata.get("template", DEFAULT_TEMPLATE)
 
     @property
     def calibration(self) -> Calibration | None:
@@ -58,23 +64,28 @@ class PairNet(Model):
     def load(cls, weights: storage.Location | None = None) -> Self:
         """As `Model.load`, with the calibration that `save_fit` stored for these very weights, if there is one."""
         net = super().load(weights)
-        path = cls._fit_path(weights)
+        net.load_fit(weights)
+        return net
+
+    def load_fit(self, weights: storage.Location | None) -> None:
+        """Takes the calibration that is stored beside this net's file in `weights`, if it was fitted for this net."""
+        path = self.fit_path(weights)
         if stored := read_fit_file(path, _FitFile):
-            if stored.digest == net.digest():
-                net.calibration = stored.fit
+            if stored.digest == self.digest():
+                self.calibration = stored.fit
             else:
                 log.warning("%s was fitted for other weights, so it is not used. Remove it, or fit again.", path)
-        return net
 
     def save_fit(self, weights: storage.Location) -> Path:
         """Stores the calibration beside the file in `weights` that this net was loaded from, and says where."""
         assert self.calibration is not None
-        path = self._fit_path(weights)
+        path = self.fit_path(weights)
         storage.write(str(path), msgspec.json.encode(_FitFile(FORMAT_VERSION, self.digest(), self.calibration)))
         return path
 
     @classmethod
-    def _fit_path(cls, weights: storage.Location | None) -> Path:
+    def fit_path(cls, weights: storage.Location | None) -> Path:
+        """Where `save_fit` writes."""
         return cls.locate(weights).with_suffix(".fit.json")
 
 

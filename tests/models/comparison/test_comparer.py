@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from onnx_nets import tiny_onnx
 from PIL import Image
 from support import cli, photo, run, texture, write
 
@@ -89,15 +90,17 @@ import multiprocessing, numpy, torch
 from mtcnn_models import Comparer
 
 def cosine(seed):
-    return round(comparer(*numpy.random.default_rng(seed).integers(0, 256, (2, 64, 64, 3), "uint8")).cosine, 4)
+    photos = numpy.random.default_rng(seed).integers(0, 256, (2, 64, 64, 3), "uint8")
+    return [round(comparer(*photos).cosine, 4) for comparer in comparers]
 
 torch.set_num_threads(2)
-comparer = Comparer(assume_face=True)
+comparers = [Comparer(weights, assume_face=True) for weights in (None, "tiny.onnx")]
 here = cosine(0)
 with multiprocessing.get_context("fork").Pool(1) as pool:
-    print(pool.map_async(cosine, [0]).get(100) == [here])
+    print(pool.map_async(cosine, [0]).get(100) == [here], torch.get_num_threads())
 """
-    assert run(sys.executable, write(tmp_path / "fork.py", script)) == "True\n"
+    tiny_onnx()
+    assert run(sys.executable, write(tmp_path / "fork.py", script)) == "True 2\n"
 
 
 @pytest.mark.parametrize("value", [0.0, float("nan")])
