@@ -87,6 +87,22 @@ def _print_list(comparer: "mtcnn_models.Comparer", source: str, as_json: bool) -
         raise UserError(f"{listed.left_out} of {len(rows) + listed.left_out} pairs lack a photo; the others are done.")
 
 
+@click.command()
+@click.argument("photos", nargs=-1, required=True, metavar="PHOTO...|MANIFEST")
+@click.option("--out", required=True, metavar="FILE.parquet", help="The table to write.")
+@click.option("--overwrite", is_flag=True, help="Replace an existing --out.")
+@embedder_options
+def embed(photos: tuple[str, ...], out: str, **flags: Any) -> None:
+    """Write each face's embedding, for photos or a face dataset. A run that was stopped goes on."""
+    from mtcnn_models.comparison.embeddings import write_embeddings
+
+    done = write_embeddings(photos, out, **flags)
+    log.info("Pictures read: %d. Faces embedded: %d.", done.pictures, done.faces)
+    if done.failed:
+        total = done.failed + done.pictures
+        raise UserError(f"{done.failed} of {total} photos or folders could not be read; the others are done.")
+
+
 @click.command("pairs")
 @click.argument("source")
 @click.option("--fit", is_flag=True, help="Fit the score and thresholds on these pairs; store them with --weights.")

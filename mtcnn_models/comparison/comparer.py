@@ -109,6 +109,11 @@ class Comparer:
         """The siamese model's share of a fused score."""
         return self.fusion.siamese_weight
 
+    @property
+    def embedder(self) -> PairNet:
+        """The net whose vectors `embed` gives."""
+        return self.nets[_embedder_name(self.nets)]
+
     def set_false_match_rate(self, rate: float | None) -> None:
         """Sets `threshold`. A rate that the weights have no fit for is a UserError; None then gives no verdicts."""
         check_rate(rate)
@@ -141,6 +146,10 @@ class Comparer:
         several = cast(Iterable[PhotoLike], [photos] if _is_one_photo(photos) else photos)
         features = self.features(map(as_picture, several), length_hint(several))
         return Embedded(_unit_vectors(features), features.found)
+
+    def embed_located(self, faces: Sequence[Located]) -> np.ndarray:
+        """float32 (N, D) unit vectors for one or more faces that have been found already, usable or not."""
+        return _normalised(self._describe(self.embedder, faces))
 
     def features(self, pictures: Iterable[LazyImage], count: int = 0) -> Features:
         """Finds and describes each decoded picture's main face. `count`, their number, is for the progress bar."""
@@ -218,7 +227,10 @@ def _embedder_name(names: Collection[str]) -> str:
 
 
 def _unit_vectors(features: Features) -> np.ndarray:
-    vectors = features.by_net[_embedder_name(features.by_net)]
+    return _normalised(features.by_net[_embedder_name(features.by_net)])
+
+
+def _normalised(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
@@ -264,6 +276,4 @@ def _check_features(net: PairNet, device: torch.device) -> None:
     ramp = torch.linspace(0, 255, net.size, device=device).expand(3, net.size, net.size)
     one, other = net(torch.stack([ramp, ramp.mT.flip(1)]))
     if not (one - other).norm() > 1e-5 * one.norm():
-        raise UserError(
-            f"The {net.name} weights give constant or NaN embeddings. Get better-trained ones."
-        )
+        raise UserError(f"The {net.name} weights give constant or NaN embeddings. Get better-trained ones.")

@@ -8,10 +8,12 @@ import cv2
 import numpy as np
 
 from mtcnn_data.core.errors import log
+from mtcnn_data.images.align import TEMPLATES, TemplateName
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_models.comparison.enhance import enhance
 from mtcnn_models.detection.detector import Detector
+from mtcnn_models.detection.faces import Face
 
 # Detector scores. Upside down, the bundled detector still finds most faces, but scores them under _SURE.
 _SURE = 0.985
@@ -30,6 +32,7 @@ _ROTATIONS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTAT
 
 _DISTANCE_WEIGHT = 2.5
 _SCORE_WEIGHT = 0.3
+_ALIGNED_SHARE = 0.85  # about this much of an aligned picture's side is the face
 
 
 class Candidate(NamedTuple):
@@ -47,6 +50,23 @@ class Located(NamedTuple):
     picture: LazyImage  # after `enhance`
     face: Candidate | None  # None if nothing was detected
     credible: bool  # false also for a detection that may well be no face, or a face that is not upright
+
+
+def detected(picture: LazyImage, face: Face) -> Located:
+    """Any face that the detector found in a picture, whether or not it is the main one."""
+    candidate = Candidate(face.landmarks, _side(face.box), face.score, prominence=0)
+    return Located(picture, candidate, face.score >= _CREDIBLE)
+
+
+def already_aligned(picture: LazyImage, template: TemplateName) -> Located:
+    """The face in a square picture that was cut by a template, which says where its landmarks are."""
+    landmarks = TEMPLATES[template].points * picture.width
+    return Located(picture, Candidate(landmarks, _ALIGNED_SHARE * picture.width, score=1, prominence=0), True)
+
+
+def _side(box: np.ndarray) -> float:
+    """Of a square as large as the box."""
+    return math.sqrt((box[2] - box[0]) * (box[3] - box[1]))
 
 
 def landmark_detector(weights: storage.Location | None, device: str | None) -> Detector:
@@ -143,7 +163,7 @@ class _View:
     def candidate(self, box: np.ndarray, score: float, landmarks: np.ndarray) -> Candidate:
         """A detection in this view, moved back to the picture."""
         points = self._offsets(landmarks) + self._centre
-        size = math.sqrt((box[2] - box[0]) * (box[3] - box[1])) / self._scale
+        size = _side(box) / self._scale
         distance = abs(self._offsets(box.reshape(2, 2)).mean())
         rank = prominence(size / self._short, distance / self._short, float(score))
         return Candidate(np.column_stack([points.real, points.imag]), size, float(score), rank)
