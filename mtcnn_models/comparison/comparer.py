@@ -2,14 +2,13 @@
 
 import math
 import os
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence, Sized
 from functools import partial
 from operator import length_hint
-from typing import NamedTuple, cast
+from typing import NamedTuple, cast, overload
 
 import numpy as np
 import torch
-from PIL.Image import Image
 from xxhash import xxh3_128_digest
 
 from mtcnn_data.core.console import progress
@@ -21,7 +20,16 @@ from mtcnn_models.comparison.onnx_embedder import OnnxEmbedder, is_onnx
 from mtcnn_models.comparison.quality import aligned_face, is_usable
 from mtcnn_models.comparison.verdict import NotFitted, check_rate, fused_threshold, load_fusion
 from mtcnn_models.core.devices import pick_device
-from mtcnn_models.detection.detector import PhotoLike, as_picture, groups
+from mtcnn_models.detection.detector import groups
+from mtcnn_models.detection.photos import (
+    Channels,
+    PhotoLike,
+    as_picture,
+    as_pictures,
+    check_channels,
+    is_batch,
+    is_one_photo,
+)
 from mtcnn_models.detection.threads import call_on_one_core, map_batches
 from mtcnn_models.facenet.calibration import HOW_TO_FIT
 from mtcnn_models.facenet.net import FaceNet
@@ -80,6 +88,7 @@ class Comparer:
         false_match_rate: The share of pairs of different people that may be called the same. None is 0.01, or the
             fixed threshold of version 1 weights.
         assume_face: Judge every picture, by its best detection however poor, or else whole.
+        channels: The order of the colours in arrays and tensors: "rgb", or "bgr" for those from OpenCV.
         siamese_weight: The siamese model's share of a fused score. None is the stored one, or else 0.01.
         device: A torch device's name, or None for a GPU where there is one. An ONNX file runs on the CPU.
 
@@ -93,10 +102,13 @@ class Comparer:
         false_match_rate: float | None = None,
         assume_face: bool = False,
         *,
+        channels: Channels = "rgb",
         siamese_weight: float | None = None,
         device: str | None = None,
     ) -> None:
         check_rate(false_match_rate)
+        check_channels(channels)
+        self.channels = channels
         self.assume_face = assume_face
         self.device = pick_device(device)
         self.nets = call_on_one_core(lambda: _load_nets(weights, self.device))
@@ -127,24 +139,42 @@ class Comparer:
             self._unfitted_warning = str(error)
         self.false_match_rate = rate
 
-    def __call__(self, a: PhotoLike, b: PhotoLike) -> Match:
-        """Compares two photos, each as `Detector` takes it."""
-        return self.pairs([(a, b)])[0]
+    @overload
+    def __call__(self, a: PhotoLike, b: PhotoLike) -> Match: ...
+
+    @overload
+    def __call__(self, a: list[PhotoLike], b: list[PhotoLike]) -> list[Match]: ...
+
+    def __call__(self, a: PhotoLike | list[PhotoLike], b: PhotoLike | list[PhotoLike]) -> Match | list[Match]:
+        """Compares two photos, each as `Detector` takes it. Two lists or 4-D batches of one length give a list."""
+        if is_one_photo(a) and is_one_photo(b):
+            return self.pairs([(cast(PhotoLike, a), cast(PhotoLike, b))])[0]
+        if is_one_photo(a) or is_one_photo(b) or not _same_length(a, b):
+            raise UserError(
+                "Give two photos, or two lists or batches of one length. To compare one photo with many, use "
+                "comparer.pairs([(one, other) for other in many])."
+            )
+        return self.pairs(zip(self._each_photo(a), self._each_photo(b), strict=True))
+
+    def _each_photo(self, photos: PhotoLike | Iterable[PhotoLike]) -> Iterable[PhotoLike]:
+        """One photo or several, one by one. Files are left unread."""
+        several = cast(Iterable[PhotoLike], [photos] if is_one_photo(photos) else photos)
+        return as_pictures(several, self.channels) if is_batch(several) else several
 
     def pairs(self, pairs: Iterable[tuple[PhotoLike, PhotoLike]]) -> list[Match]:
         """Compares many pairs, and embeds each distinct photo once. A generator may refill one array or file."""
         sides: list[int] = []
-        features = self.features(_distinct_pictures(pairs, sides))
+        features = self.features(_distinct_pictures(pairs, self.channels, sides))
         return self.matches(features, np.array(sides, np.int64).reshape(-1, 2))
 
     def embed(self, photos: PhotoLike | Iterable[PhotoLike]) -> Embedded:
         """The embedding of each photo's main face, or with the siamese model alone, its trunk's features.
 
         Args:
-            photos: Several photos, such as a list, a generator or an (N, H, W, 3) array. One photo gives one row.
+            photos: Several photos, such as a list, a generator or a 4-D array or tensor. One photo gives one row.
         """
-        several = cast(Iterable[PhotoLike], [photos] if _is_one_photo(photos) else photos)
-        features = self.features(map(as_picture, several), length_hint(several))
+        several = self._each_photo(photos)
+        features = self.features(as_pictures(several, self.channels), length_hint(several))
         return Embedded(_unit_vectors(features), features.found)
 
     def embed_located(self, faces: Sequence[Located]) -> np.ndarray:
@@ -217,6 +247,10 @@ class Comparer:
         return np.concatenate(map_batches(describe, _batches(np.stack(faces), size), self.device))
 
 
+def _same_length(a: object, b: object) -> bool:
+    return isinstance(a, Sized) and isinstance(b, Sized) and len(a) == len(b)
+
+
 def _batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
     return np.split(rows, range(size, len(rows), size))
 
@@ -234,24 +268,20 @@ def _normalised(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def _is_one_photo(photos: object) -> bool:
-    if isinstance(photos, np.ndarray):
-        return photos.dtype.kind not in "OU" and photos.ndim < 4  # an array may also hold paths
-    return isinstance(photos, str | bytes | os.PathLike | Image) or not isinstance(photos, Iterable)
-
-
-def _distinct_pictures(pairs: Iterable[tuple[PhotoLike, PhotoLike]], sides: list[int]) -> Iterator[LazyImage]:
+def _distinct_pictures(
+    pairs: Iterable[tuple[PhotoLike, PhotoLike]], channels: Channels, sides: list[int]
+) -> Iterator[LazyImage]:
     """Each distinct picture as it first comes. Appends to `sides` each photo's index among them."""
     indices: dict[Hashable, int] = {}
     for pair in pairs:
-        if _is_one_photo(pair) or len(photos := list(pair)) != 2:
+        if is_one_photo(pair) or len(photos := list(pair)) != 2:
             raise UserError("`pairs` takes pairs of photos, as in comparer.pairs([(a, b), (a, c)]).")
         for photo in photos:
             key: Hashable
             if isinstance(pairs, Sequence) and isinstance(photo, str | os.PathLike):
                 key = os.fspath(photo)
             else:  # a generator may rewrite a file, and any array may be refilled
-                photo = as_picture(photo)
+                photo = as_picture(photo, channels)
                 key = photo.pixels.shape, xxh3_128_digest(photo.pixels.data)
             if key not in indices:
                 indices[key] = len(indices)

@@ -11,9 +11,15 @@ from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_data.recipe import Recipe
 from mtcnn_models.detection.faces import Faces
-from mtcnn_models.detection.photos import Channels, as_pictures, check_channels, is_batch, is_one_photo
-from mtcnn_models.detection.photos import PhotoLike as PhotoLike
-from mtcnn_models.detection.photos import as_picture as as_picture
+from mtcnn_models.detection.photos import (
+    Channels,
+    PhotoLike,
+    as_picture,
+    as_pictures,
+    check_channels,
+    is_batch,
+    is_one_photo,
+)
 from mtcnn_models.detection.settings import DetectSettings, weights_folder
 from mtcnn_models.detection.stages import ONET, RNET, Stages, nms_candidates, regress_boxes
 from mtcnn_models.detection.threads import call_on_one_core

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from onnx_nets import tiny_onnx
 from PIL import Image
 from support import cli, photo, run, texture, write
@@ -54,6 +55,23 @@ def test_embed_takes_none_one_or_a_batch(comparer, tmp_path):
     inputs = [[], one, str(one), np.array(texture(24, 24)), np.zeros((2, 9, 9, 3), np.uint8), np.array([str(one)] * 3)]
     assert [len(comparer.embed(photos).vectors) for photos in inputs] == [0, 1, 1, 1, 2, 3]
     assert comparer.pairs([]) == []
+
+
+def test_tensors_batches_and_bgr_arrays_give_what_rgb_arrays_give(comparer, people, tmp_path):
+    batch = np.stack(people[:2])
+    tensors = torch.from_numpy(batch).permute(0, 3, 1, 2)
+    vectors = comparer.embed(people[:2]).vectors
+    bgr = Comparer(channels="bgr")
+    assert comparer.embed(tensors).vectors == pytest.approx(vectors, abs=1e-4)
+    assert comparer.embed(tensors[0]).vectors == pytest.approx(vectors[:1], abs=1e-4)
+    assert bgr.embed(batch[..., ::-1]).vectors == pytest.approx(vectors, abs=1e-4)
+    file = photo(tmp_path / "a.png", Image.fromarray(people[0]))
+    assert bgr(file, tensors[0].flip(0)).cosine == pytest.approx(1, abs=1e-4)
+    assert [match.same for match in comparer(tensors, batch[[0, 0]])] == [True, False]
+    with pytest.raises(UserError, match="of one length"):
+        comparer(batch, people[0])
+    with pytest.raises(UserError, match='"bgr"'):
+        Comparer(channels="BGR")
 
 
 def test_wrong_input_is_named(comparer, tmp_path):

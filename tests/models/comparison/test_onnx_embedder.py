@@ -16,7 +16,7 @@ from mtcnn_models import Comparer, FaceNet
 from mtcnn_models.comparison import onnx_embedder
 from mtcnn_models.comparison.locate import locate
 from mtcnn_models.comparison.onnx_embedder import OnnxEmbedder
-from mtcnn_models.detection.detector import as_picture
+from mtcnn_models.detection.photos import as_picture
 from mtcnn_models.export import export_onnx
 
 FACES = np.stack([np.array(texture(112, 112, seed)) for seed in range(5)])

@@ -12,7 +12,7 @@ from mtcnn_models.comparison.fitting import fit
 from mtcnn_models.comparison.listed import read_pairs
 from mtcnn_models.comparison.verdict import Fusion
 from mtcnn_models.core.weights import BUNDLED
-from mtcnn_models.detection.detector import as_picture
+from mtcnn_models.detection.photos import as_picture
 
 V1 = ROOT / "tests/fixtures/v1"
 
