@@ -1,6 +1,7 @@
 """What the name of a class says of its boxes."""
 
 import re
+import unicodedata
 
 _AFTER_FACE = (
     r"(with|without|no|wearing|other) .*|\d+|detection|dataset|b?box|region|area"
@@ -13,6 +14,7 @@ _UNNAMED = re.compile(r"(class|label|category|object|item)?s? ?[\d ]*")
 
 def class_key(name: str) -> str:
     """A class's name as it is compared: its words, in lower case."""
+    name = unicodedata.normalize("NFKC", name)
     name = re.sub(r"^(\d+)\.0$", r"\1", name)  # pandas writes a column of numbers so if it has gaps
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()
 

@@ -19,6 +19,7 @@ class FaceList:
         rows: A FACE_ROW for every row of the label files, in their order.
         order: (F,) those of `rows` that have a box, photo after photo. In a photo, unused classes come last.
         count: (N,) how many each photo has.
+        face_count: (N,) how many of those are of a class that is used.
         attributes: Users' own columns, with a row for each of `rows`.
         photo_row: (N,) the row that names the photo without giving a box, whose attributes are the photo's; or -1.
         is_unfit: (N,) whether the photo has another shape than its labels state, so that they cannot be placed.
@@ -28,6 +29,7 @@ class FaceList:
     rows: SpilledArray
     order: np.ndarray
     count: np.ndarray
+    face_count: np.ndarray
     attributes: dict[str, pa.Array]
     photo_row: np.ndarray
     is_unfit: np.ndarray

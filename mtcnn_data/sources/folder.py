@@ -37,6 +37,7 @@ class File(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The last part of its URL."""
         return storage.basename(self.url)
 
     @property
@@ -166,6 +167,7 @@ class Folder:
 
     @property
     def name(self) -> str:
+        """The last part of its URL."""
         return storage.basename(self.url)
 
     @property

@@ -122,41 +122,33 @@ class Source:
 
     def summary(self) -> dict[str, Any]:
         """The source's entry in a dataset's description. Its digests are the same wherever the files lie."""
-        face_counts = self._face_counts()
         digests = {
-            "annotations": self._annotations_digest(face_counts),
+            "annotations": self._annotations_digest(),
             "photos": xxh3_64(hashes(self.files.image).tobytes() + self.files.length.tobytes()).hexdigest(),
             "content": xxh3_64(self.files.facts["digest"].tobytes()).hexdigest(),
             "columns": self._columns_digest(),
         }
-        counts = {"photos": len(self), "faces": int(face_counts.sum())}
+        counts = {"photos": len(self), "faces": int(self.faces.face_count.sum())}
         return {"name": self.name, "role": self.role, **counts, "digests": digests, "notes": self.notes}
 
-    def _stored_faces(self) -> Iterator[np.ndarray]:
-        """Batches of FACE_ROWs, photo after photo."""
-        return (self.faces.rows.take(self.faces.order[span]) for span in slices(len(self.faces.order), _BATCH_FACES))
-
-    def _face_counts(self) -> np.ndarray:
-        """`count`, without the boxes of unused classes."""
-        is_other = [rows["face"][:, FLAW] == OTHER_CLASS for rows in self._stored_faces()]
-        photos = np.cumsum(self.count).searchsorted(np.flatnonzero(np.concatenate([[False], *is_other])))
-        return self.count - np.bincount(photos, minlength=len(self)).astype(np.int32)
-
-    def _annotations_digest(self, face_counts: np.ndarray) -> str:
+    def _annotations_digest(self) -> str:
         """Of the people, splits, pairs and faces. Stored datasets hold it, so what goes into it must not change."""
         digest = xxh3_64(hashes(self.people)[self.person].data)
-        for column in (self.split, face_counts, self.pairs):
+        for column in (self.split, self.faces.face_count, self.pairs):
             digest.update(column.tobytes())
-        for rows in self._stored_faces():
-            digest.update(rows["face"][rows["face"][:, FLAW] != OTHER_CLASS].tobytes())
+        for span in slices(len(self.faces.order), _BATCH_FACES):
+            faces = self.faces.rows.take(self.faces.order[span])["face"]
+            digest.update(faces[faces[:, FLAW] != OTHER_CLASS].tobytes())
         return digest.hexdigest()
 
     def _columns_digest(self) -> str:
         """Of the rest of the labels: each face's person, the boxes of unused classes, and users' own columns."""
-        digest, people = xxh3_64(), hashes(self.people)
-        for rows in self._stored_faces():
+        digest, others = xxh3_64(), xxh3_64()  # apart, so that the result does not depend on the size of a chunk
+        people = hashes(self.people)
+        for rows in self.faces.rows.chunks():
             digest.update(people[rows["identity"]].data)
-            digest.update(rows["face"][rows["face"][:, FLAW] == OTHER_CLASS].tobytes())
+            others.update(rows["face"][rows["face"][:, FLAW] == OTHER_CLASS].tobytes())
+        digest.update(others.digest())
         for name, values in self.faces.attributes.items():
             for part in (name.encode(errors="replace"), *filter(None, values.buffers())):
                 digest.update(part)

@@ -12,6 +12,7 @@ from mtcnn_data.core.errors import UserError
 
 MEMORY_BYTES = 4 << 20
 CHUNK_ROWS = 1 << 16
+WINDOW_ROWS = 1 << 19
 
 
 class SpilledArray:
@@ -45,8 +46,15 @@ class SpilledArray:
         """A copy of the rows at some positions."""
         if self._length * self.dtype.itemsize <= MEMORY_BYTES:
             return self._read(slice(0, self._length)).take(rows)
-        # The mapping is dropped at once, so the pages that were touched do not stay resident.
-        return np.asarray(np.memmap(self._file, self.dtype, "r", shape=self._length).take(rows))
+        # Touched pages count as the process's memory, so one window of the file is mapped at a time.
+        taken = np.empty(len(rows), self.dtype)
+        window = rows // WINDOW_ROWS
+        for number in np.flatnonzero(np.bincount(window)).tolist():
+            start = number * WINDOW_ROWS
+            length = min(WINDOW_ROWS, self._length - start)
+            mapped = np.memmap(self._file, self.dtype, "r", offset=start * self.dtype.itemsize, shape=length)
+            taken[window == number] = mapped.take(rows[window == number] - start)
+        return taken
 
     def _read(self, span: slice) -> np.ndarray:
         self._file.seek(span.start * self.dtype.itemsize)

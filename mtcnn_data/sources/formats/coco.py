@@ -47,7 +47,10 @@ def _keypoints(values: Sequence[Any], names: Sequence[str]) -> Keypoints | None:
 def _extent(note: Mapping[str, Any]) -> Sequence[float]:
     """An annotation's x y w h: its own, or else its outline's. Keypoints alone get a box when they are settled."""
     if note.get("bbox"):
-        x, y, width, height = map(float, note["bbox"])
+        try:
+            x, y, width, height = map(float, note["bbox"])
+        except (TypeError, ValueError):
+            raise ValueError(f"image id {note['image_id']} has the bbox {note['bbox']!s:.60}, not 4 numbers") from None
         return x, y, width, height
     outline = note.get("segmentation")
     if isinstance(outline, dict) and isinstance(outline.get("counts"), list):

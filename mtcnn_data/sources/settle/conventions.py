@@ -24,8 +24,7 @@ def _sample(labels: Labels) -> np.ndarray:
     """Some of a file's rows that have a box or landmarks."""
     count = min(len(labels.boxes), _SAMPLED_BOXES)
     spread = np.linspace(0, len(labels.boxes) - 1, count).astype(np.int64)
-    pieces = np.array_split(spread, 1 + len(labels.boxes) // 500_000)  # each maps a bounded part of the file
-    rows = np.concatenate([labels.boxes.take(piece) for piece in pieces])
+    rows = labels.boxes.take(spread)
     is_labelled = np.isfinite(rows["box"]).all(axis=1) | np.isfinite(rows["landmarks"]).all(axis=1)
     return rows[is_labelled & ~is_placeholder(rows["box"])]
 

@@ -64,11 +64,12 @@ class FaceSettler:
             self._notes.append(f"{len(repeats):,} boxes that a second label file repeats count once")
             keys[repeats] = -1
             order, count = self._sorted(keys)
+        face_count = self._count(keys[keys % 2 == 0])
 
         attributes = self._attributes(label_files)
         if len(classes) > 1:
             attributes[CLASS_COLUMN] = _class_column(label_files)
-        return FaceList(self._rows, order, count, attributes, self._photo_row, self._is_unfit, self._notes)
+        return FaceList(self._rows, order, count, face_count, attributes, self._photo_row, self._is_unfit, self._notes)
 
     def _add_file(self, labels: Labels, photo_rows: np.ndarray, used_classes: set[str], keys: np.ndarray) -> None:
         placer = FilePlacer(labels, photo_rows, self._photos.files, self._settings, self._is_own, self._place)
@@ -96,8 +97,10 @@ class FaceSettler:
     def _sorted(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`FaceList.order` and `FaceList.count`."""
         order = keys.argsort(kind="stable").astype(np.int32)[np.count_nonzero(keys < 0) :]
-        count = np.bincount(keys[keys >= 0] // 2, minlength=len(self._photos.ids))
-        return order, count.astype(np.int32)
+        return order, self._count(keys[keys >= 0])
+
+    def _count(self, keys: np.ndarray) -> np.ndarray:
+        return np.bincount(keys // 2, minlength=len(self._photos.ids)).astype(np.int32)
 
     def _check_count(self, count: np.ndarray) -> None:
         if count.max(initial=0) > limits.FACES_PER_PHOTO:
