@@ -90,7 +90,7 @@ def find_unlabelled(
     for folder in folders:
         home = Folder(storage.parent(tables[0].url if tables else folder.url))
         rules = SplitRules(settings.splits, home.url)
-        files = [file for file in _photos(folder) if key(file.url) not in seen and not _is_our_drawing(file)]
+        files = [file for file in folder.photos() if key(file.url) not in seen and not _is_our_drawing(file)]
         seen.update(key(file.url) for file in files)
         images = [home.relative(file.url) for file in files]
         splits = rules.of_folders(images, trust=False, skip_last=False).clip(TRAIN)
@@ -114,16 +114,6 @@ def _named_folder(url: str) -> Folder:
     if size != storage.FOLDER:
         raise UserError(f"{short(url)} is not a folder. Give --photos the folder that holds the photos.")
     return Folder(url)
-
-
-def _photos(top: Folder) -> Iterator[File]:
-    """The photos in and below a folder, but for the copies that we made."""
-    ours: list[str] = []
-    for folder in top.walk():
-        if folder is not top and folder.is_output:
-            ours.append(f"{folder.url}/")
-        if not f"{folder.url}/".startswith(tuple(ours)):
-            yield from folder.photos(depth=0)
 
 
 def _is_our_drawing(file: File) -> bool:
@@ -161,7 +151,7 @@ def _searched_folders(source: Source) -> list[Folder]:
     homes = [source.url, storage.normal(os.curdir)]
     roots = _roots(set(map(storage.parent, _photo_urls(source))), homes)
     folders = list(filter(None, map(home.folder, roots)))
-    count = sum(1 for folder in folders for _ in _photos(folder))
+    count = sum(1 for folder in folders for _ in folder.photos())
     most = count + max(_FEW_PHOTOS, int(_FEW_SHARE * count))
 
     url = _shared(roots) if len(roots) > 1 else storage.parent(roots[0])
@@ -169,7 +159,7 @@ def _searched_folders(source: Source) -> list[Folder]:
         wider = home.folder(url)
         if wider is None:
             break
-        total = sum(1 for _ in islice(_photos(wider), most + 1))
+        total = sum(1 for _ in islice(wider.photos(), most + 1))
         if total > most:
             log.warning(
                 "%s holds many more photos, which are not added. If `detect` searched it all, add --photos %s.",
