@@ -151,7 +151,7 @@ class Search:
             fault = "is not an annotation file of a known kind" if size else "is empty"
             raise UserError(
                 f"{url} {fault}. A table of your own needs a header such as image,x1,y1,x2,y2 (faces) or a,b,label "
-                "(pairs), and must be CSV, TSV, Parquet or JSON Lines."
+                "(pairs), and must be CSV, TSV, Parquet or JSON. If it labels one photo, name the dataset's folder."
             )
         return Found(format, folder.above if folder.name.lower() in format.folders else folder, [file], by_file=True)
 
@@ -206,7 +206,9 @@ class Search:
             hint = " For several sizes, repeat --size." if storage.basename(url).isdecimal() else ""
             return UserError(f"{url} does not exist.{hint or ' ' + _WHAT_TO_PUT[need]}")
         message = f"There is no dataset with {need} in {url}. {_WHAT_TO_PUT[need]}"
-        if need == "boxes" and (has_others or (size == storage.FOLDER and _has_photos(self.table.folder(url)))):
+        if storage.basename(url).lower() in ("labels", "annotations"):
+            message = f"{url} holds no whole dataset. Name the folder that has both these labels and the photos."
+        elif need == "boxes" and (has_others or (size == storage.FOLDER and _has_photos(self.table.folder(url)))):
             message = (
                 f"{url} has photos but no face boxes. If their lists lie in a folder above, name that. "
                 "For LFW, get the landmark lists (trainImageList.txt, with lfw_5590/ and net_7876/). "

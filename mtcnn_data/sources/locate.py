@@ -1,7 +1,7 @@
 """Finds the photos that a label file names."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 from urllib.parse import unquote
@@ -11,7 +11,7 @@ import numpy as np
 from mtcnn_data.core.arrays import TEXT, Lookup, hashes
 from mtcnn_data.images.formats import is_photo
 from mtcnn_data.sources.folder import NOT_FOUND, Folder, loose, photo_stem
-from mtcnn_data.sources.passed_over import folder_reason
+from mtcnn_data.sources.passed_over import folders_in
 from mtcnn_data.sources.split_names import certain_split
 
 _SEARCHED_DEPTH, _SEARCHED_FOLDERS = 6, 200_000
@@ -64,7 +64,7 @@ class PhotosBelow:
     @cached_property
     def ids(self) -> np.ndarray:
         """Their ids in the `FileTable`."""
-        folders = islice(_searchable(self._root, _SEARCHED_DEPTH), _SEARCHED_FOLDERS)
+        folders = islice(folders_in(self._root, _SEARCHED_DEPTH), _SEARCHED_FOLDERS)
         return np.array([id for folder in folders for id in folder.photo_ids], np.int64)
 
     @cached_property
@@ -73,13 +73,6 @@ class PhotosBelow:
         root = self._root
         paths = (f"{root.name}/{root.relative(root.table.url(id))}" for id in self.ids.tolist())
         return PhotoIndex(np.array([path.encode(errors="replace").decode() for path in paths], TEXT))
-
-
-def _searchable(folder: Folder, depth: int) -> Iterator[Folder]:
-    yield folder
-    for child in folder.children() if depth else ():
-        if not folder_reason(child, folder.folders):
-            yield from _searchable(child, depth - 1)
 
 
 class PhotoLocator:
@@ -122,8 +115,8 @@ class PhotoLocator:
             stale_names = [names[at] for at in stale]
             self._tail_length = self._tail_length or self._best_tail_length(self._search, stale_names[:1000], ids)
             if self._tail_length:
-                ids[stale] = self._search.ids.take(rows := self._by_tail(self._search, stale_names, self._tail_length))
-                ids[np.array(stale)[rows == NOT_FOUND]] = NOT_FOUND
+                rows = self._by_tail(self._search, stale_names, self._tail_length)
+                ids[stale] = np.where(rows == NOT_FOUND, NOT_FOUND, self._search.ids[rows])
         return ids
 
     def forget(self) -> None:

@@ -1,7 +1,7 @@
 """Files and folders that are not read as labels, and how the user is told of them."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from mtcnn_data.core.console import short
 from mtcnn_data.core.errors import log
@@ -30,6 +30,14 @@ def folder_reason(folder: Folder, beside: Collection[str]) -> str:
         return BACKUP
     has_only_sizes = folder.name == "export" and bool(folder.folders) and all(map(str.isdecimal, folder.folders))
     return OUTPUT if folder.is_output or has_only_sizes else ""
+
+
+def folders_in(top: Folder, depth: int = 32) -> Iterator[Folder]:
+    """A folder and those up to `depth` levels below it, but for backups and our own output."""
+    yield top
+    for child in top.children() if depth else ():
+        if not folder_reason(child, top.folders):
+            yield from folders_in(child, depth - 1)
 
 
 class PassedOver:

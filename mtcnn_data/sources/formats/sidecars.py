@@ -11,7 +11,7 @@ from mtcnn_data.sources.folder import NOT_FOUND, File, Folder, loose, photo_stem
 from mtcnn_data.sources.format import Dataset
 from mtcnn_data.sources.labels import Labels, Photo
 from mtcnn_data.sources.locate import PhotoLocator
-from mtcnn_data.sources.passed_over import folder_reason, is_backup
+from mtcnn_data.sources.passed_over import folders_in, is_backup
 from mtcnn_data.sources.photo import Skip
 from mtcnn_data.sources.split_names import certain_split
 
@@ -40,14 +40,6 @@ def split_folders(folder: Folder) -> list[Folder]:
     """The folders in one that are named as splits."""
     children = folder.folders.items() if len(folder.folders) <= _MANY_FOLDERS else ()
     return [child for name, child in children if certain_split(name) is not None]
-
-
-def folders_in(top: Folder, depth: int = 32) -> Iterator[Folder]:
-    """A folder and all below it, but for backups and our own output."""
-    yield top
-    for child in top.children() if depth else ():
-        if not folder_reason(child, top.folders):
-            yield from folders_in(child, depth - 1)
 
 
 def leave_out(dataset: Dataset, photos: Iterable[File], reason: str) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from mtcnn_data.images.formats import PHOTO_SUFFIXES
 from mtcnn_data.io.text import decode
 from mtcnn_data.sources.folder import File
 from mtcnn_data.sources.json_file import JsonFile, head, malformed_as_error
@@ -49,10 +50,9 @@ def _json_records(file: File) -> Iterator[Record]:
     if '"shape_attributes"' in start:
         document = JsonFile(file).document
         yield from _via_json_rows(document.get("_via_img_metadata", document).values())
-    elif re.match(r"\[\s*\{", start) and not re.search('"(from_name|original_width|annotation_id)"', start):
-        # That leaves out Label Studio's exports, whose boxes look alike but are in percent.
-        records = JsonFile(file).items()
-        yield from (record for record in records if isinstance(record, dict))
+    elif re.match(r"\[\s*\{", start) and any(f'{suffix}"' in start.lower() for suffix in PHOTO_SUFFIXES):
+        is_label_studios = re.search('"(from_name|original_width|annotation_id)"', start)  # alike, but in percent
+        yield from () if is_label_studios else (record for record in JsonFile(file).items() if isinstance(record, dict))
 
 
 def _flatten(record: Record) -> Iterator[Record]:

@@ -10,7 +10,7 @@ from mtcnn_data.io import storage
 from mtcnn_data.io.text import decode
 from mtcnn_data.sources.folder import NOT_FOUND, File, Folder, loose
 from mtcnn_data.sources.format import Dataset, Format
-from mtcnn_data.sources.formats.sidecars import NO_LABEL_FILE, files_in, folders_in, leave_out
+from mtcnn_data.sources.formats.sidecars import NO_LABEL_FILE, files_in, leave_out
 from mtcnn_data.sources.formats.yolo_config import (
     Config,
     class_file_in,
@@ -29,7 +29,7 @@ from mtcnn_data.sources.formats.yolo_layout import (
 )
 from mtcnn_data.sources.formats.yolo_rows import RowParser, Shape, read_rows
 from mtcnn_data.sources.labels import Box, Labels, Photo
-from mtcnn_data.sources.passed_over import is_backup
+from mtcnn_data.sources.passed_over import folders_in, is_backup
 from mtcnn_data.sources.photo import MISSING, SPLITS, Skip
 
 _SAMPLED_FILES = 200

@@ -65,6 +65,13 @@ def face_classes(counts: Mapping[str, int], chosen: Sequence[str] | None, place:
     return {"", *faces}
 
 
+def lone_unnamed_classes(label_files: Sequence[Labels]) -> set[str]:
+    """A class such as YOLO's `0`, if its files have no other. It is `face` in another format, not a rival of that."""
+    unnamed = {name for labels in label_files for name in labels.classes if name and is_unnamed_class(name)}
+    holders = [labels.classes.keys() - {"", *FLAG_CLASSES} for labels in label_files if unnamed & labels.classes.keys()]
+    return unnamed if len(unnamed) == 1 and all(classes == unnamed for classes in holders) else set()
+
+
 def class_flaws(names: Sequence[str], faces: set[str]) -> np.ndarray:
     """The flaw that each class gives its boxes: SOUND for faces."""
     return np.array([FLAG_CLASSES.get(name, SOUND if name in faces else OTHER_CLASS) for name in names])

@@ -13,7 +13,13 @@ from mtcnn_data.sources.columns import FLAW
 from mtcnn_data.sources.face_list import FACE_ROW, FaceList
 from mtcnn_data.sources.labels import Codes, Labels
 from mtcnn_data.sources.photo import OTHER_CLASS, SOUND
-from mtcnn_data.sources.settle.classes import class_counts, class_flaws, face_classes, report_classes
+from mtcnn_data.sources.settle.classes import (
+    class_counts,
+    class_flaws,
+    face_classes,
+    lone_unnamed_classes,
+    report_classes,
+)
 from mtcnn_data.sources.settle.photos import PhotoList, people_of
 from mtcnn_data.sources.settle.placing import FilePlacer, Refuse
 from mtcnn_data.sources.settle.repeats import Conflict, repeated_rows
@@ -51,6 +57,8 @@ class FaceSettler:
         """Raises UserError where no class is a face, a photo has too many, or two files disagree about one."""
         classes = class_counts(label_files)
         used_classes = face_classes(classes, self._settings.classes, self._place)
+        if not self._settings.classes:
+            used_classes |= lone_unnamed_classes(label_files)
         self._notes += report_classes(classes, used_classes, self._settings.classes, self._place)
 
         # Rows are sorted by twice their photo's row, and one more for an unused class. -1 is a row without a box.

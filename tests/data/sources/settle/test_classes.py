@@ -42,3 +42,9 @@ def test_chosen_classes(tmp_path):
 def test_crowd_and_ignore_are_flags(tmp_path, caplog):
     assert flaws(tmp_path, "0", "crowd", "ignore") == [SOUND, CROWD, INVALID]
     assert "leaving out" not in caplog.text
+
+
+def test_a_lone_unnamed_class_is_a_face_beside_a_named_one(tmp_path):
+    table(tmp_path / "numbered.csv", "a.jpg,300,2,330,40,0", header=f"{TABLE},class")
+    flaws(tmp_path, "face")
+    assert only(tmp_path).photos().faces[:, FLAW].tolist() == [SOUND, SOUND]

@@ -65,3 +65,12 @@ def test_labels_that_mostly_lie_outside_are_refused_unless_only_looked_at(tmp_pa
     with pytest.raises(UserError, match="2 of 3 boxes run backwards or lie mostly outside"):
         labels(path)
     assert "2 of 3 boxes" in only(path, strict=False).refusals[0]
+
+
+def test_one_photo_of_another_shape_among_many_is_left_out(tmp_path):
+    for n in range(21):
+        blank(tmp_path / f"{n}.jpg", (50, 50) if n else (50, 90))
+    rows = [f"{n}.jpg,1,2,30,40,50,50" for n in range(21)]
+    source = only(table(tmp_path / "a.csv", *rows, header=f"{TABLE},width,height"))
+    assert source.sample(0).tolist() == list(range(1, 21))
+    assert [(skip.image, skip.reason) for skip in source.skipped] == [("0.jpg", "photo of another shape than stated")]

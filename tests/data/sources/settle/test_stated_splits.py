@@ -82,3 +82,10 @@ def test_an_unknown_word_for_a_split_is_refused(tmp_path):
     with pytest.raises(UserError, match="--as-split 'B=val'"):
         splits(path)
     assert splits(path, splits={"B": "test"}) == {"a.jpg": "test"}
+
+
+def test_a_row_beats_a_list_and_a_list_beats_a_name(tmp_path):
+    rows = ["a.jpg,1,2,30,40,val", "b.jpg,1,2,30,40,", "c.jpg,1,2,30,40,"]
+    table(tmp_path / "set/test.csv", *rows, header=f"{TABLE},split", photos=["a.jpg", "b.jpg", "c.jpg"])
+    write(tmp_path / "set/train.txt", "a.jpg\nb.jpg\n")
+    assert splits("set") == {"a.jpg": "val", "b.jpg": "train", "c.jpg": "test"}
