@@ -11,6 +11,7 @@ from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_data.recipe import Recipe
 from mtcnn_models.detection.faces import Faces
+from mtcnn_models.detection.on_device import AnyImage
 from mtcnn_models.detection.photos import (
     Channels,
     PhotoLike,
@@ -119,12 +120,26 @@ class Detector:
             smallest: For each picture, the smallest face to look for in pixels, if that is not `min_face`.
         """
         on_device = self.stages.to_device(pictures)
-        min_faces = smallest or [self.settings.min_face] * len(pictures)
-        scanned = self.stages.scan(on_device, min_faces, self.settings.factor)
-        proposed = [regress_boxes(nms_candidates(candidates)) for candidates in scanned]
-        refined = self.stages.refine(RNET, on_device, proposed)
+        proposed, refined = self._propose(on_device, smallest)
         final = self.stages.refine(ONET, on_device, refined)
         return [proposed, refined, [_as_float32(faces) for faces in final]]
+
+    def by_threshold(self, pictures: Sequence[LazyImage], thresholds: Sequence[float]) -> list[list[Faces]]:
+        """The faces that each of several final thresholds would give, as `result[threshold][picture]`.
+
+        The nets run once. Filtering one result by score would not do: the boxes that pass are averaged together.
+        """
+        on_device = self.stages.to_device(pictures)
+        _, refined = self._propose(on_device)
+        finals = self.stages.refine_at(thresholds, ONET, on_device, refined)
+        return [[_as_float32(faces) for faces in final] for final in finals]
+
+    def _propose(self, pictures: Sequence[AnyImage], smallest: Sequence[float] = ()) -> tuple[list[Faces], list[Faces]]:
+        """Each picture's faces after P-Net, and after R-Net."""
+        min_faces = smallest or [self.settings.min_face] * len(pictures)
+        scanned = self.stages.scan(pictures, min_faces, self.settings.factor)
+        proposed = [regress_boxes(nms_candidates(candidates)) for candidates in scanned]
+        return proposed, self.stages.refine(RNET, pictures, proposed)
 
 
 def groups(items: Iterable[T], picture: Callable[[T], LazyImage] | None = None) -> Iterator[list[T]]:

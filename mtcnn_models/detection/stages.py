@@ -96,9 +96,16 @@ class Stages:
 
     def refine(self, stage: int, pictures: Sequence[AnyImage], proposals: Sequence[Faces]) -> list[Faces]:
         """What `RNET` or `ONET` keeps of each picture's proposals, with new boxes and scores, best first."""
+        return self.refine_at([self.scoring[stage].threshold], stage, pictures, proposals)[0]
+
+    def refine_at(
+        self, thresholds: Sequence[float], stage: int, pictures: Sequence[AnyImage], proposals: Sequence[Faces]
+    ) -> list[list[Faces]]:
+        """`refine` at each of several thresholds, as `result[threshold][picture]`. The net runs once."""
         windows = [geometry.squares(faces.boxes) for faces in proposals]
         predictions = self._predict(self._nets_on_device[stage], pictures, windows)
-        return [self._select(stage, *of_one) for of_one in zip(proposals, windows, predictions, strict=True)]
+        by_picture = list(zip(proposals, windows, predictions, strict=True))
+        return [[self._select(stage, threshold, *of_one) for of_one in by_picture] for threshold in thresholds]
 
     def _predict(self, net: Net, pictures: Sequence[AnyImage], windows: Sequence[np.ndarray]) -> list[_Predictions]:
         """The net's predictions for each picture's windows. Batches run across pictures."""
@@ -116,7 +123,9 @@ class Stages:
         columns = [np.split(np.concatenate(column), ends) for column in zip(*batches, strict=True)]
         return [_Predictions(*of_one) for of_one in zip(*columns, strict=True)]
 
-    def _select(self, stage: int, proposals: Faces, windows: np.ndarray, predictions: _Predictions) -> Faces:
+    def _select(
+        self, stage: int, threshold: float, proposals: Faces, windows: np.ndarray, predictions: _Predictions
+    ) -> Faces:
         """Scores one picture's windows, and keeps those that pass the threshold and suppression."""
         scoring = self.scoring[stage]
         # A photo has far more small windows than large ones, which a net trained on balanced crops cannot know.
@@ -126,7 +135,7 @@ class Stages:
             log_odds += scoring.blend * (np.log(_odds(proposals.scores)) - log_odds)
         scores = np.exp(-np.logaddexp(0, -log_odds))  # a sigmoid that cannot overflow
         boxes = geometry.decode_boxes(predictions.offsets, windows)
-        passed = (scores >= scoring.threshold) & _is_valid(boxes)
+        passed = (scores >= threshold) & _is_valid(boxes)
         faces = Faces.without_landmarks(boxes[passed], scores[passed])
         if stage == RNET:
             kept, _ = nms(windows[passed], faces.scores, _NMS_IOU)
