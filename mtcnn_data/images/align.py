@@ -72,11 +72,11 @@ def cut_aligned(picture: LazyImage, size: int, landmarks: np.ndarray, template: 
     crops = picture.cut(windows, size)
     if TEMPLATES[template].black_outside:
         for crop, window in zip(crops, windows, strict=True):
-            _blacken_outside(crop, window, picture)
+            blacken_outside(crop, window, picture)
     return crops
 
 
-def _blacken_outside(crop: np.ndarray, window: np.ndarray, picture: LazyImage) -> None:
+def blacken_outside(crop: np.ndarray, window: np.ndarray, picture: LazyImage) -> None:
     """Blackens the pixels of a window's crop whose centres lie outside the picture."""
     left, top, right, bottom = window[:4]
     steps = ((np.arange(len(crop)) + 0.5) / len(crop) - 0.5) * (right - left)

@@ -6,11 +6,11 @@ from mtcnn_data import __version__
 from mtcnn_data.cli.program import Program
 from mtcnn_models.cli.comparison import align, compare, embed, evaluate_pairs
 from mtcnn_models.cli.detection import detect, mine
-from mtcnn_models.cli.evaluation import landmarks, wider
+from mtcnn_models.cli.evaluation import boxes, landmarks, wider
 from mtcnn_models.cli.training import cascade, export, train
 
 
-@click.group(cls=Program, commands=[wider, landmarks, evaluate_pairs])
+@click.group(cls=Program, commands=[wider, boxes, landmarks, evaluate_pairs])
 def evaluate() -> None:
     """Score a detector or a comparison model on whole photos."""
 

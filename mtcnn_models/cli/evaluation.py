@@ -17,7 +17,7 @@ scoring_options = options(
     click.argument("source"),
     click.option(
         "--split",
-        type=click.Choice(["train", "val", "test"]),
+        type=click.Choice(["train", "val", "test", "all"]),
         help="WIDER's val list is `test`; `val` is what the weights' run held out.  [default: test, else val]",
     ),
     limit_option,
@@ -36,9 +36,20 @@ def wider(source: str, plot: str | None, as_json: bool, **flags: Any) -> None:
     from mtcnn_models.evaluation import tables
 
     check_plot(plot)
-    scores, curves = _evaluation(flags).boxes(source)
+    scores, curves = _evaluation(flags).wider(source)
     if plot:
         plot_lines(curves, plot, xlabel="recall", ylabel="precision", xlim=(0, 1))
+    emit(as_json, scores, tables.wider(scores))
+
+
+@click.command()
+@scoring_options
+@click.option("--sheet", metavar="FILE", help="Draw the worst misses and false faces into this PNG.")
+def boxes(source: str, sheet: str | None, as_json: bool, **flags: Any) -> None:
+    """COCO's AP, and precision and recall by face size, on any labelled source."""
+    from mtcnn_models.evaluation import tables
+
+    scores = _evaluation(flags).boxes(source, sheet)
     emit(as_json, scores, tables.boxes(scores))
 
 

@@ -30,7 +30,7 @@ def scoring_set(source: Source, weights: storage.Location | None, split: str | N
     Args:
         source: If it has no val split, it is given that of a default build.
         weights: The detector's folder of weights, or None for the bundled ones. They decide what "val" is.
-        split: "train", "val" or "test". None is the test split if the source has one, else val.
+        split: "train", "val", "test" or "all". None is the test split if the source has one, else val.
         limit: The most photos to take, or 0 for all.
     """
     assign_splits([source], BuildSettings.val_share)
@@ -41,7 +41,7 @@ def scoring_set(source: Source, weights: storage.Location | None, split: str | N
 
 
 def _in_split(source: Source, split: str) -> np.ndarray:
-    return source.split == SPLITS.index(split)
+    return np.ones(len(source), bool) if split == "all" else source.split == SPLITS.index(split)
 
 
 def _held_out(source: Source, weights: storage.Location | None) -> np.ndarray:

@@ -40,7 +40,7 @@ def test_a_photo_that_cannot_be_read_is_named_and_the_rest_are_scored():
     assert (scores["faces"], scores["found"]) == (len(rest), 1) and scores["error"] < 0.2
     for path in rest:
         path.write_bytes(b"no photo")
-    assert "no photo of its test split can be read" in cli(line, status=1).stderr
+    assert "none of the photos to score can be read" in cli(line, status=1).stderr
 
 
 def test_landmarks_that_were_not_learnt_are_not_scored():
