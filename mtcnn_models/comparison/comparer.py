@@ -112,6 +112,7 @@ class Comparer:
         self.assume_face = assume_face
         self.device = pick_device(device)
         self.nets = call_on_one_core(lambda: _load_nets(weights, self.device))
+        self._quick_nets = call_on_one_core(lambda: {name: net.for_inference() for name, net in self.nets.items()})
         self.fusion = call_on_one_core(lambda: load_fusion(weights, self.nets, siamese_weight))
         self.detector = landmark_detector(weights if PNet.file_in(weights) else None, device)
         self.set_false_match_rate(false_match_rate)
@@ -241,7 +242,8 @@ class Comparer:
 
         @torch.inference_mode()
         def describe(batch: np.ndarray) -> np.ndarray:
-            return net.describe(torch.from_numpy(batch).to(self.device).permute(0, 3, 1, 2)).cpu().numpy()
+            images = torch.from_numpy(batch).to(self.device).permute(0, 3, 1, 2)
+            return self._quick_nets[net.name].describe(images).cpu().numpy()
 
         size = math.ceil(len(faces) / (torch.get_num_threads() if self.device.type == "cpu" else 1))
         return np.concatenate(map_batches(describe, _batches(np.stack(faces), size), self.device))

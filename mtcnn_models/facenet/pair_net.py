@@ -40,6 +40,10 @@ class PairNet(Model):
         """The (N, D) features by which (N, 3, S, S) RGB faces of 0..255 are compared."""
         return self(images)
 
+    def for_inference(self) -> Self:
+        """This net, or a quicker copy that describes faces alike but cannot be trained or saved."""
+        return self
+
     def similarity(self, a: Tensor, b: Tensor) -> Tensor:
         """(N,) values for two sets of (N, D) features. The higher, the more alike. By default, their cosines."""
         return F.cosine_similarity(a, b)

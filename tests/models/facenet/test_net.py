@@ -17,3 +17,11 @@ def test_facenet_mobilenet_loads_with_its_scaling_and_threshold(tmp_path):
     pixels = torch.randint(256, (1, 3, 160, 160), generator=torch.Generator().manual_seed(0)).byte()
     assert torch.equal(loaded(pixels), net(pixels)) and torch.equal(seen[0], pixels / 255)
     assert loaded.calibration.scores(np.array([0.4])) == 0.5 and loaded.calibration.thresholds is None
+
+
+def test_the_copy_for_inference_describes_faces_alike_and_leaves_the_net_whole():
+    net = FaceNet.load()
+    digest = net.digest()
+    faces = torch.randint(256, (2, 3, 64, 64), generator=torch.Generator().manual_seed(0))
+    assert torch.allclose(net.for_inference().describe(faces), net.describe(faces), atol=1e-5)
+    assert net.digest() == digest
