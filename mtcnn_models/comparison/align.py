@@ -9,7 +9,7 @@ from mtcnn_data.building.build import plan_build, run_build
 from mtcnn_data.building.options import Built, Options
 from mtcnn_data.io import storage
 from mtcnn_data.recipe import Recipe
-from mtcnn_data.records.faces.kind import Faces, face_cutout
+from mtcnn_data.records.faces.kind import Faces
 from mtcnn_data.records.faces.settings import FaceSettings
 from mtcnn_data.records.jpeg import Cutout, readable_images
 from mtcnn_data.records.kind import Quotas
@@ -45,7 +45,8 @@ class AlignedFaces(Faces):
                     yield from self.cut(photos, row, image, sizes, skipped)
                     continue
                 landmarks = located.face.landmarks if located.face and located.credible else None
-                yield face_cutout(row, 0 if photos.count[row] == 1 else -1, located.picture, sizes, None, landmarks)
+                face = 0 if photos.count[row] == 1 else -1
+                yield self.face_cutout(row, face, located.picture, sizes, None, landmarks)
 
 
 def _names_several(photos: AnnotatedPhotos) -> np.ndarray:

@@ -68,7 +68,7 @@ class OnnxEmbedder(PairNet):
         stated = self._session.get_modelmeta().custom_metadata_map
         is_ours = "size" in stated and [output.name for output in self._session.get_outputs()] == ["embeddings"]
         self.size = int(stated["size"]) if is_ours else _ARCFACE_SIZE
-        self.metadata["template"] = stated.get("template", DEFAULT_TEMPLATE) if is_ours else "arcface"
+        self.template = stated.get("template", DEFAULT_TEMPLATE) if is_ours else "arcface"
 
     def _read_input(self) -> None:
         """Notes the input's name, and a blank one in its shape and type. A free batch gets one face at a time."""

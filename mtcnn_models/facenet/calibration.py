@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 DEFAULT_FALSE_MATCH_RATE = 0.01
-HOW_TO_FIT = "`mtcnn-models evaluate pairs SOURCE --weights DIR --fit`, on labelled pairs of people not trained on"
+HOW_TO_FIT = "`mtcnn-models evaluate pairs SOURCE --weights WEIGHTS --fit`, on labelled pairs of people not trained on"
 _STORED_RATES = 500  # spaced evenly on a log scale, so that neighbours are a few percent apart
 
 _Values = Annotated[list[float], msgspec.Meta(min_length=1)]

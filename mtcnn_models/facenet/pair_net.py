@@ -53,6 +53,10 @@ class PairNet(Model):
         """The one that its faces are aligned to. Weights that name none were trained on our own."""
         return self.metadata.get("template", DEFAULT_TEMPLATE)
 
+    @template.setter
+    def template(self, template: TemplateName) -> None:
+        self.metadata["template"] = template
+
     @property
     def calibration(self) -> Calibration | None:
         """None until the net is fitted on held-out people."""

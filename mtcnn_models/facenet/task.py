@@ -12,6 +12,7 @@ from mtcnn_data.loaders.faces import FaceBatch, FaceLoader
 from mtcnn_models.facenet.net import EMBEDDING, FaceNet
 from mtcnn_models.facenet.pair_task import PairTask, stored_features
 from mtcnn_models.facenet.settings import FaceNetSettings
+from mtcnn_models.facenet.template import template_of
 from mtcnn_models.training.task import mean_of
 
 _TRIPLET_MARGIN = 0.2
@@ -48,9 +49,10 @@ class FaceNetTask(PairTask):
         self.loader = FaceLoader(manifests, people, settings.photos, seed=settings.seed, augment=settings.augment)
         start = FaceNet.load(settings.start) if settings.start else None
         self.net = FaceNet(settings.input_size or (start.size if start else self.loader.size), settings.dropout)
+        self.net.template = template_of(self.loader.faces.shards.datasets)
         if start:
             self.net.load_state_dict(start.state_dict())
-            if start.size == self.net.size:  # a calibration holds for one input size
+            if (start.size, start.template) == (self.net.size, self.net.template):  # else its calibration is void
                 self.start_calibration = start.calibration
         self.people = nn.Parameter(0.05 * torch.randn(len(self.loader.identities), EMBEDDING))
 

@@ -10,6 +10,7 @@ from mtcnn_data.io import storage
 from mtcnn_data.loaders.batch import as_batch
 from mtcnn_data.loaders.faces import PairBatch, PairLoader
 from mtcnn_models.facenet.pair_task import PairTask, ValidationPairs, stored_features
+from mtcnn_models.facenet.template import template_of
 from mtcnn_models.siamese.net import Siamese
 from mtcnn_models.siamese.settings import SiameseSettings
 
@@ -40,6 +41,7 @@ class SiameseTask(PairTask):
         kind = _IndexPairLoader if self.frozen else PairLoader
         self.loader = kind(manifests, settings.batch_size, seed=settings.seed, augment=settings.augment)
         self.net = Siamese.with_trunk(settings.start, settings.input_size or max(self.loader.size, _MIN_SIZE))
+        self.net.template = template_of(self.loader.faces.shards.datasets)
         self.net.trunk.requires_grad_(not self.frozen)
 
     def prepare(self) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from mtcnn_data.core.arrow import numbers
-from mtcnn_data.images.align import cut_face
+from mtcnn_data.images.align import DEFAULT_TEMPLATE, cut_face
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.records.export_folder import ExportFolder
 from mtcnn_data.records.faces.settings import FaceSettings
@@ -23,15 +23,6 @@ ALIGNED, UNALIGNED = "aligned", "unaligned"
 _SMALLEST_FACE = 1.0
 
 
-def face_cutout(
-    row: int, face: int, image: LazyImage, sizes: Sequence[int], box: np.ndarray | None, landmarks: np.ndarray | None
-) -> Cutout:
-    """A face's record: aligned by its (5, 2) landmarks, else framed by its box, else the whole picture."""
-    pixels = [cut_face(image, size, box, landmarks) for size in sizes]
-    is_aligned = landmarks is not None
-    return Cutout(row, pixels, face, {ALIGNED: is_aligned}, ALIGNED if is_aligned else UNALIGNED)
-
-
 class Faces(JpegKind):
     """A record for each labelled face. A photo of a person, or of a listed pair, that has no box is stored whole."""
 
@@ -45,6 +36,7 @@ class Faces(JpegKind):
     def __init__(self, settings: FaceSettings) -> None:
         super().__init__(settings)
         self.quality = settings.quality
+        self.template = settings.template or DEFAULT_TEMPLATE
         self._boxed_sources: set[str] = set()
 
     def assign_roles(self, sources: Sequence[Source]) -> list[str]:
@@ -76,7 +68,7 @@ class Faces(JpegKind):
         faces = photos.faces[first : first + photos.count[row]]
         usable = np.flatnonzero(reasons_left_out(faces, _SMALLEST_FACE) == "").tolist() if len(faces) else []
         if not usable:
-            return [face_cutout(row, len(faces) - 1, image, sizes, None, None)]
+            return [self.face_cutout(row, len(faces) - 1, image, sizes, None, None)]
         is_outside = mostly_outside(faces, np.array([image.width, image.height]))
         cutouts = []
         for face in usable:
@@ -84,9 +76,23 @@ class Faces(JpegKind):
                 skipped.append(photos.skip(row, OUTSIDE, face=face))
                 continue
             landmarks = faces[face, LANDMARKS].reshape(5, 2)
-            is_marked = np.isfinite(landmarks).all()
-            cutouts.append(face_cutout(row, face, image, sizes, faces[face, BOX], landmarks if is_marked else None))
+            marked = landmarks if np.isfinite(landmarks).all() else None
+            cutouts.append(self.face_cutout(row, face, image, sizes, faces[face, BOX], marked))
         return cutouts
+
+    def face_cutout(
+        self,
+        row: int,
+        face: int,
+        image: LazyImage,
+        sizes: Sequence[int],
+        box: np.ndarray | None,
+        landmarks: np.ndarray | None,
+    ) -> Cutout:
+        """A face's record: aligned by its (5, 2) landmarks, else framed by its box, else the whole picture."""
+        pixels = [cut_face(image, size, box, landmarks, self.template) for size in sizes]
+        is_aligned = landmarks is not None
+        return Cutout(row, pixels, face, {ALIGNED: is_aligned}, ALIGNED if is_aligned else UNALIGNED)
 
     @classmethod
     def charts(cls, dataset: StoredDataset) -> Charts:

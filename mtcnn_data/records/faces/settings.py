@@ -1,7 +1,7 @@
 """The settings of a face dataset, with their defaults."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -15,3 +15,4 @@ class FaceSettings(BuildSettings):
     size: tuple[Size, ...] = (160,)
     name: Name = "faces"
     quality: Annotated[int, Meta(ge=1, le=100)] = 95  # of the JPEG files
+    template: Literal["mtcnn", "arcface"] | None = None  # None is mtcnn, as in datasets that name none

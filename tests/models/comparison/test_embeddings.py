@@ -1,16 +1,19 @@
+import io
 import os
 import shutil
+from glob import glob
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from onnx_nets import KERNEL, tiny_onnx
+from onnx_nets import KERNEL, expected, tiny_onnx
 from PIL import Image
 from support import cli, photo, texture, tree, write
+from webdataset import WebDataset
 
 from mtcnn_data import UserError
-from mtcnn_models import Detector
+from mtcnn_models import Comparer, Detector, align
 from mtcnn_models.comparison import embeddings
 from mtcnn_models.comparison.embeddings import write_embeddings
 from mtcnn_models.comparison.resumable import ResumableTable
@@ -105,6 +108,16 @@ def test_a_dataset_s_aligned_faces_are_cut_anew_without_detection(comparer, peop
     assert table["usable"].tolist() == manifest["aligned"].tolist()
     by_person = vectors_of("faces.parquet")[manifest["identity"].argsort()]
     assert ((by_person[:3] * comparer.embed(people[:3]).vectors).sum(axis=1) > 0.98).all()
+
+
+def test_faces_that_are_stored_by_the_embedder_s_template_go_in_as_they_are(people, tmp_path):
+    photo(tmp_path / "people/one/a.png", Image.fromarray(people[0]))
+    align("people", size=112, template="arcface", workers=1)
+    cli("models embed manifests/faces-112 --out faces.parquet --weights", tiny_onnx())
+    (jpeg,) = (sample["jpg"] for sample in WebDataset(glob("shards/faces-112/*.tar"), shardshuffle=False))
+    stored = np.array(Image.open(io.BytesIO(jpeg)))
+    assert vectors_of("faces.parquet") == pytest.approx(expected(stored[None]), abs=2e-3)
+    assert vectors_of("faces.parquet")[0] @ Comparer("tiny.onnx").embed(people[0]).vectors[0] > 0.999
 
 
 def test_a_dataset_is_named_alone_and_left_as_it_is(faces, crops, tmp_path):
