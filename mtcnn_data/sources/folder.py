@@ -23,6 +23,7 @@ NOT_FOUND = -1
 OUTPUT_MARK = ".mtcnn-data-output"  # an empty file in a folder that we wrote, which is a source only when named
 PREVIEW_SUFFIX = ".preview.png"  # of the pictures that `preview` writes, which are not a dataset's photos
 _HIDDEN = (".", "__MACOSX", "~$")  # the last is a spreadsheet's lock file
+BLOCK_BYTES = 16 << 20
 _FIRST_BYTES = 1 << 18
 _BATCH_NAMES = 1 << 14
 
@@ -65,6 +66,16 @@ class File(NamedTuple):
     def sheet(self) -> Sheet:
         """Its text as rows of cells."""
         return Sheet(self.url, self.read())
+
+    def sheets(self) -> Iterator[Sheet]:
+        """Its text in blocks of whole lines, so that a long list is never in memory whole. UTF-16 is one block."""
+        with self.open() as stream:
+            while True:
+                block = stream.read(BLOCK_BYTES)
+                block += stream.read() if b"\0" in block else stream.readline()
+                yield Sheet(self.url, block)
+                if len(block) < BLOCK_BYTES:
+                    return
 
     def start(self) -> bytes:
         """Its first lines, by which its format is recognised."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mtcnn_data.images.formats import is_photo
+from mtcnn_data.sources.folder import File
 from mtcnn_data.sources.sheet import NAME_COLUMNS, Piece, Sheet, column_key
 
 
@@ -17,30 +18,31 @@ class Batch(NamedTuple):
     numbers: np.ndarray  # (N, K)
 
 
-def photo_batches(sheet: Sheet, columns: Sequence[str]) -> Iterator[Batch]:
+def photo_batches(file: File, columns: Sequence[str]) -> Iterator[Batch]:
     """The rows of a list that has the numbers `columns`, below an optional title, count and header."""
-    reader = _Reader(sheet, columns)
-    for piece in sheet.pieces():
-        if batch := reader.read_plain(piece) or reader.read_by_row(piece):
-            reader.found += len(batch.names)
-            yield batch
+    reader, line = _Reader(columns), 1
+    for sheet in file.sheets():
+        for piece in sheet.pieces(line):
+            line = piece.next_line
+            if batch := reader.read_plain(sheet, piece) or reader.read_by_row(sheet, piece):
+                reader.found += len(batch.names)
+                yield batch
     if not reader.found:
         raise sheet.error(1, f"no row holds a photo's name, then {' '.join(columns)}.")
     sheet.check_count(reader.stated, reader.found)
 
 
 class _Reader:
-    def __init__(self, sheet: Sheet, columns: Sequence[str]) -> None:
+    def __init__(self, columns: Sequence[str]) -> None:
         self.found = 0
         self.stated: int | None = None
-        self._sheet = sheet
         self._columns = columns
         self._header: list[str] | None = None
         self._order: list[int] | None = None
 
-    def read_plain(self, piece: Piece) -> Batch | None:
+    def read_plain(self, sheet: Sheet, piece: Piece) -> Batch | None:
         """A piece of nothing but rows in the usual order, or None. NumPy parses those ten times as fast as Python."""
-        sheet, text = self._sheet, piece.text
+        text = piece.text
         if not self.found or self._order or sheet.has_decimal_commas or '"' in text or "#" in text or text.isspace():
             return None
         lines = text.splitlines()
@@ -55,17 +57,17 @@ class _Reader:
             return None
         return Batch(np.arange(len(names)) + piece.first_line, names, rows["numbers"].copy())
 
-    def read_by_row(self, piece: Piece) -> Batch | None:
+    def read_by_row(self, sheet: Sheet, piece: Piece) -> Batch | None:
         """Any piece, or None if it holds no photo's row."""
         rows: list[tuple[int, str, list[str]]] = []
         for line, cells in piece.rows:
-            name, values = self._name_and_values(cells)
+            name, values = self._name_and_values(cells, sheet.separator)
             if is_photo(name) and len(values) == len(self._columns) and name[0] != "#":
                 rows.append((line, name, values))
             elif cells[0].startswith("#") or cells == self._header:
                 continue
             elif rows or self.found or (is_photo(cells[0]) and len(cells) > 1):
-                raise self._sheet.error(line, f"expected a photo's name, then {' '.join(self._columns)}. Mend the row.")
+                raise sheet.error(line, f"expected a photo's name, then {' '.join(self._columns)}. Mend the row.")
             elif len(cells) == 1 and cells[0].isdecimal():
                 self.stated = int(cells[0])
             else:
@@ -74,13 +76,13 @@ class _Reader:
         if not rows:
             return None
         lines, names, numbers = zip(*rows, strict=True)
-        return Batch(lines, names, self._sheet.matrix(lines, numbers))
+        return Batch(lines, names, sheet.matrix(lines, numbers))
 
-    def _name_and_values(self, cells: list[str]) -> tuple[str, list[str]]:
+    def _name_and_values(self, cells: list[str], separator: str) -> tuple[str, list[str]]:
         order, count = self._order, len(self._columns)
         if order and len(cells) > max(order):
             return cells[order[0]], [cells[at] for at in order[1:]]
-        if self._sheet.separator == " " and len(cells) != 1 + count and not is_photo(cells[0]):  # a name with spaces
+        if separator == " " and len(cells) != 1 + count and not is_photo(cells[0]):  # a name with spaces
             return " ".join(cells[:-count]), cells[-count:]
         return cells[0], cells[1:]
 

@@ -59,6 +59,7 @@ class Piece(NamedTuple):
 
     text: str
     first_line: int
+    next_line: int  # the number of the line after its last
     rows: Iterator[Row]
 
 
@@ -106,12 +107,12 @@ class Sheet:
     def __iter__(self) -> Iterator[Row]:
         return self._rows(self.separator, self._text, strict=True)
 
-    def pieces(self) -> Iterator["Piece"]:
+    def pieces(self, first_line: int = 1) -> Iterator[Piece]:
         """The text in runs of lines, for a reader that parses the plain ones at once. No cell may span lines."""
-        lines_before = 0
         for text in _pieces(self._text):
-            yield Piece(text, lines_before + 1, self._rows(self.separator, text, True, lines_before))
-            lines_before += text.count("\n") + text.count("\r") - text.count("\r\n")
+            next_line = first_line + text.count("\n") + text.count("\r") - text.count("\r\n")
+            yield Piece(text, first_line, next_line, self._rows(self.separator, text, True, first_line - 1))
+            first_line = next_line
 
     def head(self) -> list[Row]:
         """The first rows, by which a format is recognised."""

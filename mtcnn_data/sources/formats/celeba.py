@@ -55,11 +55,11 @@ class _Joined(NamedTuple):
 
 def _read_list(file: File, like: _List | None) -> _List:
     """Each photo comes once. If the list has the same names as `like`, as it usually does, it shares its `keys`."""
-    kind, sheet = file.stem.lower(), file.sheet()
+    kind, sheet = file.stem.lower(), file.first_rows()
     columns = _COLUMNS[kind] or _attribute_names(sheet)
     batches = [
         (np.array(lines, np.int32), np.array(names, TEXT), _narrowed(numbers > 0 if kind == ATTRIBUTES else numbers))
-        for lines, names, numbers in photo_batches(sheet, columns)
+        for lines, names, numbers in photo_batches(file, columns)
     ]
     lines, names, values = map(np.concatenate, zip(*batches, strict=True))
     del batches

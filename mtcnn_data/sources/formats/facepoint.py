@@ -28,7 +28,7 @@ def read(dataset: Dataset) -> Iterator[Labels]:
         labels = dataset.labels(file, "corners", "pixels", ("", "train"))
         labels.identity_of = _person
         split = "test" if file.name.lower().startswith("test") else "train"
-        for _, names, numbers in photo_batches(file.sheet(), ("left", "right", "top", "bottom", *POINT_COLUMNS)):
+        for _, names, numbers in photo_batches(file, ("left", "right", "top", "bottom", *POINT_COLUMNS)):
             photos = labels.add_photos(names, split=[split] * len(names))
             labels.add_boxes(photos, box=numbers[:, [0, 2, 1, 3]], landmarks=numbers[:, 4:])
         yield labels

@@ -1,12 +1,21 @@
+from pathlib import Path
+
 import pytest
+from support import write
 
 from mtcnn_data import UserError
+from mtcnn_data.sources import folder
 from mtcnn_data.sources.photo_list import photo_batches
-from mtcnn_data.sources.sheet import Sheet
+
+
+@pytest.fixture(autouse=True, params=[6000, folder.BLOCK_BYTES])
+def _blocks(request, monkeypatch):
+    monkeypatch.setattr(folder, "BLOCK_BYTES", request.param)
 
 
 def read(rows):
-    batches = list(photo_batches(Sheet("list", "\n".join(["image x y", *rows]).encode()), ["x", "y"]))
+    path = write(Path.cwd() / "list.txt", "\n".join(["image x y", *rows]))
+    batches = list(photo_batches(folder.Folder(path.parent.as_posix()).file(path.name), ["x", "y"]))
     return [row for batch in batches for row in zip(batch.lines, batch.names, batch.numbers.tolist(), strict=True)]
 
 
