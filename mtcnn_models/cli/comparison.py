@@ -98,6 +98,8 @@ def embed(photos: tuple[str, ...], out: str, **flags: Any) -> None:
 
     done = write_embeddings(photos, out, **flags)
     log.info("Pictures read: %d. Faces embedded: %d.", done.pictures, done.faces)
+    if done.faceless:
+        log.warning("No face was found in %d photos, so they have no row.", done.faceless)
     if done.failed:
         total = done.failed + done.pictures
         raise UserError(f"{done.failed} of {total} photos or folders could not be read; the others are done.")

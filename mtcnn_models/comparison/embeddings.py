@@ -40,18 +40,19 @@ class _Picture(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """How many pictures were read, how many rows they gave, and how many photos or folders could not be read."""
+    """What a run did."""
 
-    pictures: int
-    faces: int
-    failed: int
+    pictures: int  # that were read
+    faces: int  # the table's rows
+    faceless: int  # photos that have no row
+    failed: int  # photos and folders that could not be read
 
 
 class _FaceSource(ABC):
     """Pictures, and the faces in them.
 
     Attributes:
-        fields: The table's columns before `usable` and `embedding`.
+        fields: The table's columns before `usable` and `embedding`. The first names the picture.
         settings: Whatever decides the faces, besides the pictures and the weights.
     """
 
@@ -163,12 +164,14 @@ def write_embeddings(
     schema = pa.schema(fields, metadata={"embedder": net.digest()})
     detector = [stage.digest() for stage in comparer.detector.stages.nets]
     run = repr([__version__, net.digest(), net.size, net.template, detector, source.settings])
-    pictures = 0
+    pictures = faces = faceless = 0
     with table.writing(schema):
         for group in groups(source.pictures(), lambda picture: picture.image):
-            table.add(_fingerprint(run, group), partial(_rows, comparer, source, group, schema))
+            rows = table.add(_fingerprint(run, group), partial(_rows, comparer, source, group, schema))
             pictures += len(group)
-    return Summary(pictures, table.rows, source.failed)
+            faces += len(rows)
+            faceless += len({picture.name for picture in group}) - len(rows.column(0).unique())
+    return Summary(pictures, faces, faceless, source.failed)
 
 
 def _is_manifest(path: str) -> bool:

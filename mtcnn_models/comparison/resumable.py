@@ -21,14 +21,10 @@ class ResumableTable:
     Args:
         out: A local file.
         overwrite: Whether it may exist already.
-
-    Attributes:
-        rows: How many have been added.
     """
 
     def __init__(self, out: storage.Location, overwrite: bool) -> None:
         self.path = storage.normal(out)
-        self.rows = 0
         self._overwrite = overwrite
         if storage.is_remote(self.path):
             raise UserError(f"{out} is not a local file. Write the table to a disk, and upload it when it is whole.")
@@ -55,18 +51,18 @@ class ResumableTable:
                 self._unfinished.unlink(missing_ok=True)
         self._progress.unlink()
 
-    def add(self, key: str, compute: Callable[[], pa.RecordBatch]) -> None:
-        """Appends the rows that an earlier run kept under this key, or else those that `compute` gives."""
+    def add(self, key: str, compute: Callable[[], pa.RecordBatch]) -> pa.RecordBatch:
+        """Appends and returns the rows that an earlier run kept under this key, or else those that `compute` gives."""
         if kept := self._database.execute("SELECT batch FROM parts WHERE key = ?", [key]).fetchone():
             part = pa.ipc.read_record_batch(kept[0], self._writer.schema)
         else:
             part = compute()
             self._database.execute("INSERT INTO parts VALUES (?, ?)", [key, part.serialize().to_pybytes()])
-        self.rows += len(part)
         if len(part):
             self._held.append(part)
         if sum(map(len, self._held)) >= _ROW_GROUP_ROWS:
             self._write_row_group()
+        return part
 
     def _write_row_group(self) -> None:
         if self._held:
