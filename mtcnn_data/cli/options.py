@@ -26,7 +26,8 @@ def setting(kind: type, name: str, help: str, **more: Any) -> Decorator:
     default = getattr(kind, name)
     shown = " ".join(map(str, default)) if isinstance(default, tuple) else default
     suffix = f"  [default: {shown}]" if shown not in (None, "") else ""
-    return click.option(f"--{name.replace('_', '-')}", help=help + suffix, **({"type": type(default)} | more))
+    more.setdefault("type", str if default is None else type(default))
+    return click.option(f"--{name.replace('_', '-')}", help=help + suffix, **more)
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")

@@ -12,5 +12,5 @@ def template_of(datasets: Sequence[StoredDataset]) -> TemplateName:
     templates = [dataset.description.recipe.get("template") or DEFAULT_TEMPLATE for dataset in datasets]
     if len(set(templates)) > 1:
         named = ", ".join(f"{one.paths.name} ({name})" for one, name in zip(datasets, templates, strict=True))
-        raise UserError(f"These datasets are aligned to different templates: {named}. Build them with one template.")
+        raise UserError(f"These datasets are aligned to different templates: {named}. Build them with one --template.")
     return templates[0]

@@ -1,7 +1,7 @@
 """The settings of a face dataset, with their defaults."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
@@ -11,6 +11,8 @@ from mtcnn_data.settings import BuildSettings, Name, Size
 @dataclass(frozen=True)
 class FaceSettings(BuildSettings):
     """Store each face as a picture, from identity folders, pair lists or labelled boxes."""
+
+    flags: ClassVar[dict[str, str]] = {"template": "Where the landmarks go: mtcnn, or arcface.  [default: mtcnn]"}
 
     size: tuple[Size, ...] = (160,)
     name: Name = "faces"

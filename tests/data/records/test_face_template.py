@@ -8,13 +8,11 @@ from PIL import Image
 from support import cli, own_dataset, photo, write
 from webdataset import WebDataset
 
-from mtcnn_data import UserError, build_faces
-
 # InsightFace's five points on a picture of 112 px, where the first pixel's centre is 0.
 ARCFACE = np.array([[38.29, 51.70], [73.53, 51.50], [56.03, 71.74], [41.55, 92.37], [70.73, 92.20]])
 
 
-@pytest.mark.parametrize("asked", ["--recipe faces.toml"])
+@pytest.mark.parametrize("asked", ["--template arcface", "--recipe faces.toml"])
 def test_the_arcface_template_puts_the_landmarks_at_insightface_s_points(tmp_path, asked):
     y, x = np.mgrid[:250, :250]
     photo(tmp_path / "set/a.png", Image.fromarray(np.dstack([x, y, 0 * x]).astype(np.uint8)))  # each pixel's place
@@ -30,5 +28,4 @@ def test_the_arcface_template_puts_the_landmarks_at_insightface_s_points(tmp_pat
 
 
 def test_an_unknown_template_is_refused(demo):
-    with pytest.raises(UserError, match="template"):
-        build_faces(demo, template="sface")
+    assert "template" in cli("data build-faces --template sface", demo, status=1).stderr

@@ -13,7 +13,7 @@ from support import cli, photo, texture, tree, write
 from webdataset import WebDataset
 
 from mtcnn_data import UserError
-from mtcnn_models import Comparer, Detector, align
+from mtcnn_models import Comparer, Detector
 from mtcnn_models.comparison import embeddings
 from mtcnn_models.comparison.embeddings import write_embeddings
 from mtcnn_models.comparison.resumable import ResumableTable
@@ -113,7 +113,7 @@ def test_a_dataset_s_aligned_faces_are_cut_anew_without_detection(comparer, peop
 
 def test_faces_that_are_stored_by_the_embedder_s_template_go_in_as_they_are(people, tmp_path):
     photo(tmp_path / "people/one/a.png", Image.fromarray(people[0]))
-    align("people", size=112, template="arcface", workers=1)
+    cli("models align people --size 112 --template arcface --workers 1")
     cli("models embed manifests/faces-112 --out faces.parquet --weights", tiny_onnx())
     (jpeg,) = (sample["jpg"] for sample in WebDataset(glob("shards/faces-112/*.tar"), shardshuffle=False))
     stored = np.array(Image.open(io.BytesIO(jpeg)))
