@@ -11,12 +11,14 @@ from mtcnn_data.core.limits import ANNOTATION_BYTES
 
 # Runs a command, and prints the CPU seconds of this process and of its workers, and its own peak memory.
 COMMAND = """
-import contextlib, io, resource, sys
+import contextlib, io, os, resource, sys
 from mtcnn_data.cli import main
 with contextlib.redirect_stdout(io.StringIO()):
     main(sys.argv[1:], standalone_mode=False)
-own, workers = (resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-print(own.ru_utime + own.ru_stime, workers.ru_utime + workers.ru_stime, own.ru_maxrss // 1000)
+own, megabytes = os.times(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 // 10**6
+import psutil
+living = sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
+print(own.user + own.system, own.children_user + own.children_system + living, megabytes)
 """
 COCO_PHOTOS = 10 if TINY else 200_000
 
