@@ -9,7 +9,7 @@ from hypothesis import settings
 from mtcnn_data import build, build_faces
 from mtcnn_data.demo.layouts import write_demo
 
-os.environ |= {"OMP_NUM_THREADS": "1", "AWS_EC2_METADATA_DISABLED": "true"}
+os.environ |= {"OMP_NUM_THREADS": "1", "AWS_EC2_METADATA_DISABLED": "true", "ORT_DISABLE_TELEMETRY": "1"}
 _CACHE = tempfile.TemporaryDirectory(prefix="mtcnn-test-cache-")
 os.environ["XDG_CACHE_HOME"] = _CACHE.name
 if Path("/sys/class/net/lo").exists():

@@ -16,7 +16,19 @@ from mtcnn_models import PNet, mine, train
 
 PAGES = [
     "manifests/README.md",
-    *(f"docs/{name}.md" for name in ("datasets", "building", "loaders", "detection", "training", "comparison")),
+    *(
+        f"docs/{name}.md"
+        for name in (
+            "datasets",
+            "own-labels",
+            "migrating",
+            "building",
+            "loaders",
+            "detection",
+            "training",
+            "comparison",
+        )
+    ),
 ]
 
 
