@@ -6,9 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from xxhash import xxh3_64_hexdigest
 
-from mtcnn_data.core.arrays import Lookup, hashes
+from mtcnn_data.core.arrays import Lookup, hashes, spans
 from mtcnn_data.core.console import progress
 from mtcnn_data.io import storage
 from mtcnn_data.sources.survey import FACTS, PhotoFiles, Request, read_facts
@@ -19,20 +18,26 @@ _TASK_PHOTOS, _TASK_BYTES = 2048, 256 << 20
 _REMOTE_TASK_PHOTOS = 256
 
 
-def _cache_file(files: PhotoFiles, keys_of_names: np.ndarray) -> Path:
-    """A file for each list of photos. It lies outside the dataset, which must be the same wherever it is built."""
+def _cache_file(files: PhotoFiles) -> Path:
+    """One file for each dataset folder and first photo. It lies outside OUT, whose bytes must not depend on times."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "mtcnn-data")
-    name = xxh3_64_hexdigest(files.root.encode(errors="surrogatepass") + keys_of_names[:1].tobytes())
-    return folder / f"{name}.photos-1"
+    (name,) = hashes([f"{files.root}/{files.image[0]}"])
+    return folder / f"{name:016x}.photos-1"
+
+
+def _cache_keys(files: PhotoFiles) -> np.ndarray:
+    """A uint64 for each photo, from its name, its time of change and its length."""
+    spread = np.uint64(0x9E3779B97F4A7C15)  # large and odd, so that changes of time and of length do not cancel
+    return hashes(files.image) + files.stamp.view(np.uint64) * spread + files.length.view(np.uint64)
 
 
 class FactCache:
     """The facts of one source's photos, by name, length and time of change. Losing it costs only time."""
 
     def __init__(self, files: PhotoFiles) -> None:
-        names = hashes(files.image)
-        self._files, self._path = files, _cache_file(files, names)
-        self._keys = names + files.stamp.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + files.length.view(np.uint64)
+        self._files = files
+        self._path = _cache_file(files)
+        self._keys = _cache_keys(files)
         self._entries = np.empty(0, _ENTRY)
         with suppress(OSError):
             self._entries = np.fromfile(self._path, _ENTRY)
@@ -58,8 +63,7 @@ class FactCache:
 
 def _batches(files: PhotoFiles, rows: np.ndarray) -> list[np.ndarray]:
     most = _REMOTE_TASK_PHOTOS if storage.is_remote(files.root) else _TASK_PHOTOS
-    task = np.cumsum(np.maximum(files.length[rows], _TASK_BYTES // most)) // _TASK_BYTES
-    return np.split(rows, np.flatnonzero(np.diff(task)) + 1) if len(rows) else []
+    return spans(rows, np.maximum(files.length[rows], _TASK_BYTES // most), _TASK_BYTES)
 
 
 def _numbered_facts(number: int, locations: Sequence[str]) -> tuple[int, np.ndarray]:
@@ -68,6 +72,7 @@ def _numbered_facts(number: int, locations: Sequence[str]) -> tuple[int, np.ndar
 
 def survey_on_workers(requests: Sequence[Request], workers: int | None, scheduler: str | None) -> None:
     """A `Survey` on a build's workers."""
+    requests = [request for request in requests if len(request.rows)]
     caches = [FactCache(request.files) for request in requests]
     changed = [cache.recall(request.rows) for cache, request in zip(caches, requests, strict=True)]
     tasks = [
@@ -81,10 +86,9 @@ def survey_on_workers(requests: Sequence[Request], workers: int | None, schedule
     needs = [request.files.locations(rows[:1])[0] for request, rows in zip(requests, changed, strict=True) if len(rows)]
     total = sum(map(len, changed))
     is_small = total <= _TASK_PHOTOS and not any(storage.is_remote(files.root) for files, _ in tasks)
+    results = run_tasks(_numbered_facts, calls, len(tasks), 1 if is_small else workers, scheduler, needs)
     with progress(0 if is_small else total, "photos hashed") as bar:
-        for number, facts in run_tasks(
-            _numbered_facts, calls, len(tasks), 1 if is_small else workers, scheduler, needs
-        ):
+        for number, facts in results:
             files, rows = tasks[number]
             files.facts[rows] = facts
             bar.update(len(rows))

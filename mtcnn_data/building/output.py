@@ -38,12 +38,12 @@ class Output:
         self.receipts: dict[str, Receipt] = {}
         self.result: Built | None = None
         self._plan = plan
-        self._existing: StoredDataset | None = None
+        self._to_repair: StoredDataset | None = None
 
     @property
     def schema(self) -> pa.Schema:
         """Of its manifest. A repaired shard has the columns that its dataset was built with."""
-        return (self._existing or StoredDataset(self.stage.work, self.stage.plan)).schema
+        return (self._to_repair or StoredDataset(self.stage.work, self.stage.plan)).schema
 
     def needs(self, task: str) -> bool:
         """Whether a task is still to be run for this size."""
@@ -52,48 +52,52 @@ class Output:
     def prepare(self, overwrite: bool, locks: ExitStack) -> None:
         """Works out which tasks are left. If any are, the dataset's lock is added to `locks`."""
         stage = self.stage
-        if self._find_finished(overwrite):  # without the lock, which a read-only folder would not give
+        self._look_at_published(overwrite)  # first without the lock, which a read-only folder would not give
+        if self.result:
             return
         locks.enter_context(locked(stage.paths))
         published = stage.finish_publish()
         if published and not differences(published, stage.plan):
             self.result = Built(stage.paths.manifest, "built", published)
-            return
-        if self._find_finished(overwrite):
+        else:
+            self._look_at_published(overwrite)  # again, since another build may have ended meanwhile
+        if self.result:
             return
         self.spans = self._plan.partition(self.budget)
-        if self._existing:
-            damaged = stage.damaged(self._existing)
+        if self._to_repair:
+            damaged = stage.damaged(self._to_repair)
             self.spans = {name: span for name, span in self.spans.items() if name in damaged}
         self.receipts = {name: receipt for name, receipt in stage.begin(overwrite).items() if name in self.spans}
 
-    def _find_finished(self, overwrite: bool) -> bool:
+    def _look_at_published(self, overwrite: bool) -> None:
+        """If this dataset is there already, it is either the result, or damaged and to be repaired."""
         stage = self.stage
-        self._existing = None if overwrite or stage.is_publishing() else stage.published()
-        if self._existing and not stage.damaged(self._existing):
+        published = None if overwrite or stage.is_publishing() else stage.published()
+        if published and not stage.damaged(published):
             stage.sweep()
-            self.result = Built(stage.paths.manifest, "unchanged", self._existing.description)
-        return self.result is not None
+            self.result = Built(stage.paths.manifest, "unchanged", published.description)
+        else:
+            self._to_repair = published
 
     def bytes_to_write(self) -> int:
         """About how much is still to be written."""
         written = sum(receipt.shard.bytes for receipt in self.receipts.values() if receipt.shard)
-        if self._existing:
-            return sum(shard.bytes for shard in self._existing.shards if shard.name in self.spans) - written
+        if self._to_repair:
+            return sum(shard.bytes for shard in self._to_repair.shards if shard.name in self.spans) - written
         return self.stage.plan.bytes - written
 
     def discard_if_empty(self) -> None:
         """Removes the staging folder, unless it holds work or serves a repair."""
-        if not self.receipts and not self._existing:
+        if not self.receipts and not self._to_repair:
             self.stage.discard()
 
     def publish(self) -> Built:
         """Makes the staged shards the dataset, or repairs it with them."""
         stage = self.stage
         receipts = [self.receipts[name] for name in sorted(self.spans)]
-        if self._existing:
-            stage.mend(self._existing, receipts)
-            return Built(stage.paths.manifest, "mended", self._existing.description)
+        if self._to_repair:
+            stage.repair(self._to_repair, receipts)
+            return Built(stage.paths.manifest, "mended", self._to_repair.description)
         # A photo that is split among tasks is named by each of them.
         skips = list(dict.fromkeys(skip for receipt in receipts for skip in receipt.skipped))
         shards = [receipt.shard for receipt in receipts if receipt.shard]

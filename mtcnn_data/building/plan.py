@@ -3,7 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from fractions import Fraction
 from functools import cached_property
+from itertools import pairwise
+from math import ceil
 from typing import Any
 
 import msgspec
@@ -18,7 +21,7 @@ from mtcnn_data.records.kind import Quotas, RecordKind, Task
 from mtcnn_data.sources.columns import AnnotatedPhotos
 from mtcnn_data.sources.photo import SPLITS
 from mtcnn_data.sources.settle.photos import printable
-from mtcnn_data.sources.settled import Source, attribute_types, gather
+from mtcnn_data.sources.settled import Source, attribute_types, bounded_batches, gather
 from mtcnn_data.store.dataset import Count, Description
 
 _MANIFEST_ROW_BYTES = 80
@@ -33,7 +36,7 @@ class Plan:
     Attributes:
         rows: (N,) each photo's row in the sources, counted end to end.
         split: (N,) each photo's split, rising.
-        first_quota: (N + 1,) where each photo's rows start in `face` and `counts`, and then their number.
+        first_quota: (N + 1,) where each photo's entries start in `face` and `counts`; the last value is Q.
         face: (Q,) as in `Quotas`.
         counts: (Q, groups) likewise.
         totals: The planned records by split, group and source.
@@ -83,32 +86,26 @@ class Plan:
         return min(self.kind.task_cost, max(1, limits.SHARD_BYTES // self.kind.record_bytes(size)))
 
     def partition(self, budget: int) -> dict[str, slice]:
-        """Each task's rows of the quotas, by its name. A split's tasks cost about the same: up to about `budget`."""
+        """Cuts each split's quota entries into tasks of even cost, up to about `budget`. Returns them by name."""
         tasks = {}
         edges = self.first_quota[self.split.searchsorted(np.arange(len(SPLITS) + 1))].tolist()
-        for split, first, stop in zip(SPLITS, edges, edges[1:], strict=False):
-            if first == stop:
-                continue
-            spent = self._spent_before(first, stop)
-            total = int(spent[-1])
-            count = -(-total // budget)
-            even_shares = [-(-number * total // count) for number in range(count)]
-            starts = np.unique(spent[:-1].searchsorted(even_shares))
-            starts = (first + starts[starts < stop - first]).tolist()
-            for number, span in enumerate(map(slice, starts, [*starts[1:], stop])):
-                tasks[f"{split}-{number:06d}"] = span
+        for split, (first, stop) in zip(SPLITS, pairwise(edges), strict=True):
+            if first < stop:
+                starts = (first + _cut_points(self._cumulative_cost(first, stop), budget)).tolist()
+                for number, (start, end) in enumerate(pairwise([*starts, stop])):
+                    tasks[f"{split}-{number:06d}"] = slice(start, end)
         return tasks
 
-    def _spent_before(self, first: int, stop: int) -> np.ndarray:
-        """For some rows of the quotas, the cost of those before each; and then the cost of all."""
+    def _cumulative_cost(self, first: int, stop: int) -> np.ndarray:
+        """Prefix sums of the costs of the quota entries `first:stop`, from 0 to the total."""
         photo_starts = self.first_quota[(self.first_quota >= first) & (self.first_quota <= stop)] - first
-        spent = np.zeros(stop - first + 1, np.int64)
-        self.counts[first:stop].sum(axis=1, out=spent[1:])
-        spent[photo_starts[:-1] + 1] += self.kind.photo_cost
-        spent.cumsum(out=spent)
-        if self.kind.keeps_photos_whole:  # all of a photo's rows seem to start at one cost, so no cut falls among them
-            spent[:-1] = np.repeat(spent[photo_starts[:-1]], np.diff(photo_starts))
-        return spent
+        cost = np.zeros(stop - first + 1, np.int64)
+        self.counts[first:stop].sum(axis=1, out=cost[1:])
+        cost[photo_starts[:-1] + 1] += self.kind.photo_cost
+        cost.cumsum(out=cost)
+        if self.kind.keeps_photos_whole:  # a photo's entries share one value, so no cut can part them
+            cost[:-1] = np.repeat(cost[photo_starts[:-1]], np.diff(photo_starts))
+        return cost
 
     def tasks(self, spans: Mapping[str, slice]) -> Iterator[Task]:
         """The tasks of some spans from `partition`. Each one's labels are read only when it is asked for."""
@@ -118,21 +115,33 @@ class Plan:
             yield Task(name, self.photos(np.arange(photo[0], photo[-1] + 1)), quotas)
 
 
+def _cut_points(cumulative_cost: np.ndarray, budget: int) -> np.ndarray:
+    """The entries at which tasks start: the first to reach each even share of the total."""
+    total = int(cumulative_cost[-1])
+    tasks = ceil(total / budget)
+    shares = [ceil(Fraction(number * total, tasks)) for number in range(tasks)]
+    starts = np.unique(cumulative_cost.searchsorted(shares))
+    return starts[starts < len(cumulative_cost) - 1]
+
+
 def make_plan(kind: RecordKind, sources: Sequence[Source]) -> Plan:
     """Orders the photos, and asks the kind what each is to give. Raises UserError if that is nothing."""
-    columns = _further_columns(kind, sources)
+    _rename_clashing_attributes(kind, sources)
+    columns = {**kind.further_columns, **{name: str(type_) for name, type_ in attribute_types(sources).items()}}
     skipped = SkippedRows(skip for source in sources for skip in source.skipped)
     totals = np.zeros((len(SPLITS), len(sources), len(kind.groups)), np.int64)
     order, split = _order_of_building(kind, sources)
     quota_rows = np.zeros(len(order), np.int32)
     faces, counts = [], []
-    for span in _batches(sources, order):
+    face_counts = np.concatenate([source.count for source in sources])[order]
+    for span in bounded_batches(np.arange(len(order), dtype=np.int32), face_counts):
         photos = gather(sources, order[span])
         quotas, left_out = kind.quotas(photos)
         skipped.add(left_out)
         np.add.at(totals, (photos.split[quotas.photo], photos.source[quotas.photo]), quotas.counts)
         quota_rows[span] = np.bincount(quotas.photo, minlength=len(photos))
-        faces.append(quotas.face.astype(np.int16))  # the limits keep both within int16
+        assert quotas.counts.max(initial=0) <= np.iinfo(np.int16).max
+        faces.append(quotas.face.astype(np.int16))
         counts.append(quotas.counts.astype(np.int16))
     if not totals.any():
         why = ", ".join(f"{count:,} {reason}" for reason, count in skipped.reasons.items())
@@ -160,16 +169,8 @@ def _order_of_building(kind: RecordKind, sources: Sequence[Source]) -> tuple[np.
     return rows[order].astype(np.int32), split[order]
 
 
-def _batches(sources: Sequence[Source], rows: np.ndarray) -> list[slice]:
-    """Spans of `rows` with a bounded number of photos and faces."""
-    faces = np.concatenate([source.count for source in sources])[rows]
-    batch = np.cumsum(np.maximum(faces, 16)) >> 16
-    starts = np.flatnonzero(np.diff(batch, prepend=-1)).tolist()
-    return list(map(slice, starts, [*starts[1:], len(rows)]))
-
-
-def _further_columns(kind: RecordKind, sources: Sequence[Source]) -> dict[str, str]:
-    """The kind's further columns and the users' own. One of those whose name is taken gets `own_` before it."""
+def _rename_clashing_attributes(kind: RecordKind, sources: Sequence[Source]) -> None:
+    """Puts `own_` before the name of each of the users' own columns that the manifest already has."""
     taken = {name.lower() for name in (*kind.schema.names, *kind.further_columns)}  # DuckDB ignores case
     new_names = {}
     for name in attribute_types(sources):
@@ -180,7 +181,6 @@ def _further_columns(kind: RecordKind, sources: Sequence[Source]) -> dict[str, s
         new_names[name] = new_name
     for source in sources:
         source.faces.attributes = {new_names[name]: values for name, values in source.faces.attributes.items()}
-    return {**kind.further_columns, **{name: str(type_) for name, type_ in attribute_types(sources).items()}}
 
 
 def tally(counts: Iterable[Count]) -> list[Count]:

@@ -16,29 +16,33 @@ def assign_splits(sources: Sequence[Source], val_share: float, keep_people: bool
     """Sets each source's `split`.
 
     Copies of one photo form a group, with the people whom they show and the photos that listed pairs tie to them. A
-    group whose stated splits differ goes to the last of them. A source without `val` gives `val_share` of its train
-    groups to it, by a hash of the person or the photo, whatever the seed.
+    group lies in one split: where its stated splits differ, test beats val and val beats train. A source without
+    `val` gives `val_share` of its train groups to it, by a hash of the person or the photo, whatever the seed.
 
     Args:
         keep_people: Whether a person must lie in one split even where the labels state several.
     """
     stated = np.concatenate([source.split for source in sources])
     group = _groups(sources, stated, keep_people)
-    split = np.zeros(len(stated), np.int8)
-    np.maximum.at(split, group, stated)
-    _report_moved(sources, stated, split[group])
-
-    has_own_val = np.repeat([(source.split == VAL).any() for source in sources], list(map(len, sources)))
-    name_hashes = np.concatenate([source.group_hashes() for source in sources])
-    numbers, first = np.unique(group, return_index=True)
-    is_held_out = np.zeros(len(stated), bool)
-    is_held_out[numbers] = name_hashes[first] % np.uint64(_HASH_RANGE) < val_share * _HASH_RANGE
-    is_held_out[group[has_own_val]] = False
-    split[is_held_out & (split == TRAIN)] = VAL
+    split_of_group = np.zeros(len(stated), np.int8)
+    np.maximum.at(split_of_group, group, stated)
+    _report_moved(sources, stated, split_of_group[group])
+    split_of_group[_held_out_groups(sources, group, val_share) & (split_of_group == TRAIN)] = VAL
 
     ends = np.cumsum(list(map(len, sources)))
-    for source, final in zip(sources, np.split(split[group], ends[:-1]), strict=True):
-        source.split = final
+    for source, split in zip(sources, np.split(split_of_group[group], ends[:-1]), strict=True):
+        source.split = split
+
+
+def _held_out_groups(sources: Sequence[Source], group: np.ndarray, val_share: float) -> np.ndarray:
+    """By group id, whether its first photo's hash picks it. No group that reaches a source with its own val is."""
+    name_hashes = np.concatenate([source.group_hashes() for source in sources])
+    ids, first_photo = np.unique(group, return_index=True)
+    is_held_out = np.zeros(len(group), bool)
+    is_held_out[ids] = name_hashes[first_photo] % np.uint64(_HASH_RANGE) < val_share * _HASH_RANGE
+    has_own_val = np.repeat([(source.split == VAL).any() for source in sources], list(map(len, sources)))
+    is_held_out[group[has_own_val]] = False
+    return is_held_out
 
 
 def _person_keys(source: Source, keep_people: bool) -> np.ndarray:
@@ -47,7 +51,7 @@ def _person_keys(source: Source, keep_people: bool) -> np.ndarray:
 
 
 def _groups(sources: Sequence[Source], stated: np.ndarray, keep_people: bool) -> np.ndarray:
-    """A number below the number of photos for each photo, which it shares with all those that it is tied to."""
+    """A group id in [0, N) for each of the sources' N photos. Photos that are tied together share an id."""
     starts = np.cumsum([0, *map(len, sources)])
     people, shown_in, pairs = [], [], []
     for source, start in zip(sources, starts, strict=False):
@@ -56,7 +60,7 @@ def _groups(sources: Sequence[Source], stated: np.ndarray, keep_people: bool) ->
         shown_in.append(start + photo)
         pairs.append(start + source.pairs[(source.pairs[:, :2] >= 0).all(axis=1), :2])
     photo, person = np.concatenate(shown_in), np.concatenate(people)
-    if not keep_people:
+    if not keep_people:  # key by person and split, so that a person's stated splits stay apart
         person += stated[photo].astype(np.uint64)
     digest = np.concatenate([source.files.facts["digest"] for source in sources])
     is_read = np.flatnonzero(digest)

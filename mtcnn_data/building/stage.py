@@ -130,7 +130,7 @@ class Stage:
                 if not self.is_publishing():  # another build may have come and been killed since we looked
                     self.discard()
 
-    def mend(self, dataset: StoredDataset, receipts: Iterable[Receipt]) -> None:
+    def repair(self, dataset: StoredDataset, receipts: Iterable[Receipt]) -> None:
         """Replaces damaged shards of a published dataset by the staged ones, which must have the original bytes."""
         ensure_held(renew=True)
         stored = {shard.name: shard for shard in dataset.shards}

@@ -114,7 +114,7 @@ class Source:
 
     def spans(self, rows: np.ndarray) -> list[np.ndarray]:
         """Cuts `rows` into batches with a bounded number of photos and faces."""
-        return spans(rows, np.maximum(self.count[rows], _BATCH_FACES // BATCH_PHOTOS), _BATCH_FACES)
+        return bounded_batches(rows, self.count[rows])
 
     def batches(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, AnnotatedPhotos]]:
         """Batches of `rows`, each with its photos."""
@@ -153,6 +153,11 @@ class Source:
             for part in (name.encode(errors="replace"), *filter(None, values.buffers())):
                 digest.update(part)
         return digest.hexdigest()
+
+
+def bounded_batches(rows: np.ndarray, face_counts: np.ndarray) -> list[np.ndarray]:
+    """Cuts the rows of photos, which have these numbers of faces, into batches of a bounded size."""
+    return spans(rows, np.maximum(face_counts, _BATCH_FACES // BATCH_PHOTOS), _BATCH_FACES)
 
 
 def group_hashes(files: PhotoFiles, person: np.ndarray, people: np.ndarray, seed: int) -> np.ndarray:

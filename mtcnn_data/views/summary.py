@@ -26,7 +26,11 @@ def count_rows(description: Description) -> list[list[str | int]]:
 def as_text(manifest: str, description: Description) -> str:
     """The summary: size, counts, how each source was read, and what was left out."""
     is_built = bool(description.shards)
-    extent = f"in {len(description.shards):,} shards" if is_built else "at most"
+    extent = (
+        f"in {len(description.shards):,} {'shard' if len(description.shards) == 1 else 'shards'}"
+        if is_built
+        else "at most"
+    )
     pairs = f", {description.pairs:,} listed pairs" if description.pairs else ""
     records = f"{description.rows:,} {description.content} of {description.size} px"
     lines = [f"{short(manifest)}: {records} {extent}, {readable(description.bytes)}{pairs}"]

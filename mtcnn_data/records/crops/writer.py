@@ -110,7 +110,7 @@ def _pack(
     pixels, windows, photo = crops.pixels[: crops.count], crops.windows[: crops.count], crops.photo[: crops.count]
     face = windows[:, FACE].astype(np.int64)
 
-    # Only now are the photos' sizes known. The last place, which row -1 reaches, is for no face.
+    # Only now are the photos' sizes known. False is appended so that the background, row -1, is never outside.
     is_outside = np.append(mostly_outside(photos.faces, np.repeat(photo_sizes, photos.count, axis=0)), False)
     is_read = photo_sizes[quotas.photo, 0] > 0
     is_lost = is_read & is_outside[photos.face_rows(quotas.photo, quotas.face)]
