@@ -175,7 +175,8 @@ def test_only_the_digests_that_the_old_description_has_are_compared():
 
     new = described(labels="a", content="b")
     assert differences(described(labels="a"), new) == []
-    assert differences(described(labels="x"), new) == ["the labels of set have changed"]
+    (difference,) = differences(described(labels="x"), new)
+    assert difference == "the labels of set have changed, or this release reads or splits them more carefully"
     assert differences(described(labels="a", content="x"), new) == ["the contents of the photos of set have changed"]
 
 
