@@ -88,6 +88,8 @@ class FrameRows:
             return pa.array(self._finite(name).astype(np.float32))
         if _is_text(stored.type):
             return pc.if_else(edited, _as_text(self._frame[name]), stored)
+        if pa.types.is_nested(stored.type):
+            return _as_nested(self._frame[name], stored.type)
         return _as_arrow(self._frame[name])
 
     def edited(self, name: str) -> np.ndarray:
@@ -250,12 +252,26 @@ def _as_arrow(column: pd.Series) -> pa.Array:
     return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
 
 
+def _as_nested(column: pd.Series, kind: pa.DataType) -> pa.Array:
+    """A column of lists or dicts, with null for NaN."""
+    try:
+        return pa.array(column.tolist(), kind, from_pandas=True)
+    except pa.ArrowException:
+        raise UserError(
+            f"The DataFrame's `{column.name}` must hold values of the type {kind}. "
+            "A CSV file does not keep those; use Parquet, or drop the column to take the manifest's."
+        ) from None
+
+
 def _equal(given: pd.Series, stored: pa.Array, tolerance: float) -> np.ndarray:
     """bool (N,): whether the frame holds the stored value, in any dtype. Missing values are equal."""
     if pa.types.is_floating(stored.type) or pa.types.is_integer(stored.type) or pa.types.is_boolean(stored.type):
         precision = np.float32 if stored.type == pa.float32() else np.float64
         values = _as_floats(given).astype(precision)
         return np.isclose(values, _to_numpy(stored.cast(pa.float64(), safe=False)), 0, tolerance, equal_nan=True)
+    if pa.types.is_nested(stored.type):
+        pairs = zip(_as_nested(given, stored.type), _as_nested(stored.to_pandas(), stored.type), strict=True)
+        return np.array([ours.equals(theirs) for ours, theirs in pairs])
     texts, stored = _as_text(given), stored.cast(pa.string())
     equal = _to_numpy(pc.equal(texts.fill_null(""), stored.fill_null("")))
     # A CSV file turns the name "007" into the number 7.
