@@ -83,6 +83,11 @@ class LazyImage:
         return self._levels[level], level
 
     @property
+    def jpeg(self) -> bytes | None:
+        """The file's bytes, if it is a JPEG that is decoded as it is. It may turn None once decoding finds a flaw."""
+        return self._jpeg
+
+    @property
     def pixels(self) -> np.ndarray:
         """The whole photo as (height, width, 4) uint8 RGBX."""
         return self.level(0)[0]
