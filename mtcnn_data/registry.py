@@ -23,12 +23,14 @@ class KindSpec:
         table: That command's table in a recipe.
         kind: A subclass of `RecordKind`, as `module:Class`.
         settings: A subclass of `BuildSettings`, likewise. Its docstring is the command's help.
+        has_model: Whether `mtcnn-models train` has a model that learns from it.
     """
 
     command: str
     table: str
     kind: str
     settings: str
+    has_model: bool = True
 
     def load_kind(self) -> "type[RecordKind]":
         """Imports the kind's class."""
@@ -43,6 +45,9 @@ class KindSpec:
 RECORD_KINDS = {
     "crops": KindSpec("build", "build", "crops.kind:Crops", "crops.settings:CropSettings"),
     "faces": KindSpec("build-faces", "faces", "faces.kind:Faces", "faces.settings:FaceSettings"),
+    "photos": KindSpec(
+        "build-photos", "build_photos", "photos.kind:Photos", "photos.settings:PhotoSettings", has_model=False
+    ),
 }
 
 

@@ -42,6 +42,11 @@ def build_faces(sources: Sources = None, *, recipe: storage.Location | None = No
     return build_records("faces", sources, recipe=recipe, **keywords)
 
 
+def build_photos(sources: Sources = None, *, recipe: storage.Location | None = None, **keywords: Any) -> list[Built]:
+    """`mtcnn-data build-photos` from Python. It is called as `build` is, with the keys of a `[build_photos]` table."""
+    return build_records("photos", sources, recipe=recipe, **keywords)
+
+
 def build_records(
     content: str, sources: Sources = None, *, recipe: storage.Location | None = None, **keywords: Any
 ) -> list[Built]:

@@ -87,8 +87,9 @@ class _ChosenRecords:
         self._positions = positions[order]
         self._shard_starts = dict(zip(map(redact, shards.urls), shards.starts.tolist(), strict=False))
         self._edits = None  # a row for each of `_positions`
-        if selection.frame is not None and selection.rows is not None and (edits := _edited_fields(selection.frame)):
-            self._edits = pa.table(edits).take(selection.rows[order])
+        if selection.frame is not None and selection.rows is not None:
+            edits = _edited_fields(selection.frame) | shards.kind.edited_json(selection.frame)
+            self._edits = pa.table(edits).take(selection.rows[order]) if edits else None
 
     def __call__(self, samples: Iterable[Sample]) -> Iterator[Sample]:
         for sample in samples:

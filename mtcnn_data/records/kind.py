@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,9 @@ from mtcnn_data.sources.source import Source
 from mtcnn_data.store.dataset import Count, StoredDataset
 from mtcnn_data.store.reader import Reader
 from mtcnn_data.store.selection import Condition
+
+if TYPE_CHECKING:
+    from mtcnn_data.store.frames import FrameRows
 
 Row = Mapping[str, Any]  # one row of a manifest, by column
 Pictures = np.ndarray | list[np.ndarray]  # uint8 RGB: (N, S, S, 3), or a list of (H, W, 3) for a kind whose shapes vary
@@ -178,6 +181,11 @@ class RecordKind(ABC):
     def each_image(cls, reader: Reader, positions: np.ndarray) -> Iterator[np.ndarray]:
         """The same pictures in turn. A kind with large ones replaces this, to hold only one at a time."""
         return iter(cls.read_images(reader, positions))
+
+    @classmethod
+    def edited_json(cls, frame: "FrameRows") -> dict[str, pa.Array]:
+        """The kind's own fields of the records' JSON that a DataFrame has changed, with a value for every row."""
+        return {}
 
     # Checking
 

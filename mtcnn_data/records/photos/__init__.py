@@ -1,0 +1,1 @@
+"""Photos: one JPEG picture for each whole photo, with all its faces, for single-stage detectors."""
