@@ -168,9 +168,9 @@ class RecordKind(ABC):
     # Reading
 
     @classmethod
-    def extent_bytes(cls, size: int, about: int) -> int:
-        """The unit in which shards are read ahead and fetched: `about` bytes, rounded to suit the records."""
-        return about
+    def extent_bytes(cls, size: int, wanted_bytes: int) -> int:
+        """The unit in which shards are read ahead and fetched: `wanted_bytes`, rounded to suit the records."""
+        return wanted_bytes
 
     @classmethod
     @abstractmethod

@@ -74,9 +74,9 @@ class Crops(RecordKind):
         return write_crops(task, key_prefixes, self.propose, self.settings.seed)
 
     @classmethod
-    def extent_bytes(cls, size: int, about: int) -> int:
+    def extent_bytes(cls, size: int, wanted_bytes: int) -> int:
         block_bytes = cls.block_rows * cls.record_bytes(size)
-        return block_bytes * max(1, about // block_bytes)
+        return block_bytes * max(1, wanted_bytes // block_bytes)
 
     @classmethod
     def read_images(cls, reader: Reader, positions: np.ndarray) -> np.ndarray:
