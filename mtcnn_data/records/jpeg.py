@@ -29,7 +29,8 @@ class Cutout(NamedTuple):
 
     Attributes:
         photo: The index of the photo that it is cut from, among the task's.
-        pixels: For each size in order, uint8 (H, W, 3), or the bytes of a JPEG file to store as they are.
+        pixels: For each size in order, uint8 (S, S, 3), or the bytes of a JPEG file to store as they are.
+            The shape is free if the kind is not square.
         face: The index of the labelled face that it shows, or -1.
         values: Its values in the columns that the kind's schema has beyond JPEG_COLUMNS.
         group: What the summary counts it as. "" is the first of the kind's `groups`.
@@ -54,10 +55,16 @@ def readable_images(
 
 
 class JpegKind(RecordKind):
-    """A base for such kinds. A subclass sets `name` and writes `cut`."""
+    """A base for such kinds. A subclass sets `name` and writes `cut`.
+
+    Attributes:
+        is_square: Whether every picture is S by S. A kind whose pictures are not replaces `read_images` too.
+        quality: Of the JPEG files.
+    """
 
     schema: ClassVar[pa.Schema] = manifest.schema(*JPEG_COLUMNS)
     further_columns: ClassVar[Mapping[str, str]] = {"face": "int32", "image_digest": "string"}
+    is_square: ClassVar[bool] = True
     quality = 95
 
     @abstractmethod
@@ -79,6 +86,8 @@ class JpegKind(RecordKind):
 
     def own_columns(self, cutouts: Sequence[Cutout], size: int) -> dict[str, Column]:
         """The schema's columns beyond JPEG_COLUMNS, in the dataset of one size. By default, the cutouts' `values`."""
+        if unknown := {name for cutout in cutouts for name in cutout.values} - set(self.schema.names):
+            raise ValueError(f"A cutout has a value for {min(unknown)!r}, which the schema of {self.name} lacks.")
         return {name: [cutout.values.get(name) for cutout in cutouts] for name in self.schema.names}
 
     def own_json(self, columns: Mapping[str, Column], count: int) -> list[dict[str, Any]]:
@@ -94,7 +103,9 @@ class JpegKind(RecordKind):
         skipped: list[Skip] = []
         cutouts, jpegs = [], []
         for cutout in self.cutouts(photos, list(key_prefixes), skipped):
-            jpegs.append([self._encoded(pixels) for pixels in cutout.pixels])
+            jpegs.append(
+                [self._encoded(pixels, size) for pixels, size in zip(cutout.pixels, key_prefixes, strict=True)]
+            )
             cutouts.append(cutout._replace(pixels=()))
         photo = np.array([cutout.photo for cutout in cutouts], np.int64)
         face = np.array([cutout.face for cutout in cutouts], np.int64)
@@ -120,8 +131,13 @@ class JpegKind(RecordKind):
             length = int(lengths.sum()) + len(tar.END)
             yield ShardContents(iter([*records, tar.END]), length, digest, placed, counts, skipped)
 
-    def _encoded(self, picture: np.ndarray | bytes) -> bytes:
-        return picture if isinstance(picture, bytes) else simplejpeg.encode_jpeg(picture, self.quality)
+    def _encoded(self, picture: np.ndarray | bytes, size: int) -> bytes:
+        jpeg = picture if isinstance(picture, bytes) else simplejpeg.encode_jpeg(picture, self.quality)
+        if self.is_square:
+            height, width, *_ = simplejpeg.decode_jpeg_header(jpeg)
+            if not height == width == size:
+                raise ValueError(f"A cutout of {self.name} is {width}x{height} pixels, but must be {size}x{size}.")
+        return jpeg
 
     @classmethod
     def read_images(cls, reader: Reader, positions: np.ndarray) -> Pictures:

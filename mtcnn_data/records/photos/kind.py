@@ -46,6 +46,7 @@ class Photos(JpegKind):
     schema = layout.SCHEMA
     further_columns: ClassVar[Mapping[str, str]] = {"image_digest": "string"}
     groups = ("photo",)
+    is_square = False
     task_cost = 256
     preview_side = 288
     export_columns = ("role", "faces")
