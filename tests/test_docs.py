@@ -24,6 +24,7 @@ PAGES = [
             "migrating",
             "building",
             "loaders",
+            "whole-photos",
             "detection",
             "training",
             "comparison",
