@@ -14,6 +14,9 @@ END = bytes(2 * TAR_BLOCK)  # closes a tar file
 CHECKSUM_BYTES = 8
 KEY_DIGITS = 6
 _TRIPLES = np.frombuffer("".join(f"{n:03d}" for n in range(1000)).encode(), np.uint8).reshape(-1, 3)
+_BLANK = tarfile.TarInfo().tobuf(tarfile.USTAR_FORMAT)
+_NAME_BYTES, _SIZE, _SUM = 100, slice(124, 135), slice(148, 154)  # fields of a header, the last two in octal digits
+_BLANK_SUM = int(_BLANK[_SUM], 8) - sum(_BLANK[_SIZE])
 
 
 def padded_length(length: int) -> int:
@@ -22,15 +25,23 @@ def padded_length(length: int) -> int:
 
 
 def member(name: str, data: bytes) -> bytes:
-    """A tar member: its header, its data and its padding."""
-    info = tarfile.TarInfo(name)
-    info.size = len(data)
-    return info.tobuf(tarfile.USTAR_FORMAT) + data.ljust(padded_length(len(data)), b"\0")
+    """A tar member: its header, its data and its padding. The name takes at most 100 bytes.
+
+    A blank header is filled in, since `TarInfo.tobuf` for both members takes as long as the rest of copying a face.
+    """
+    encoded, size = name.encode(), b"%011o" % len(data)
+    if len(encoded) > _NAME_BYTES:
+        raise ValueError(f"{name} is too long for a tar member")
+    header = bytearray(_BLANK)
+    header[: len(encoded)] = encoded
+    header[_SIZE] = size
+    header[_SUM] = b"%06o" % (_BLANK_SUM + sum(encoded) + sum(size))
+    return b"".join([header, data, bytes(-len(data) % TAR_BLOCK)])
 
 
 def first_member(record: memoryview) -> memoryview:
     """The data of a record's first member."""
-    size_field = bytes(record[124:135])
+    size_field = bytes(record[_SIZE])
     return record[TAR_BLOCK : TAR_BLOCK + int(size_field, 8)]
 
 
