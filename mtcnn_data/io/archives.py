@@ -1,4 +1,4 @@
-"""Files that may lie inside a zip archive. A location is a path, a URL, or an archive's member."""
+"""Files that may lie inside another. A location is a path, a URL, a zip's member, or a span of a pack of pictures."""
 
 import os
 import zipfile
@@ -8,9 +8,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from mtcnn_data.core.errors import BadPhoto
-from mtcnn_data.io import storage
+from mtcnn_data.io import pickles, recordio, storage
 
 _SEPARATOR = "\0"  # between the parts of a member's location: no path can hold it
+_UNPACKERS = {"recordio": recordio.picture_of, "pickle": pickles.bytes_of}
 
 
 class Member(NamedTuple):
@@ -37,7 +38,24 @@ def read(location: str) -> bytes:
     """The bytes of a file or of an archive's member."""
     if _SEPARATOR not in location:
         return storage.read(location)
-    url, version, member = location.split(_SEPARATOR)
+    url, *within = location.split(_SEPARATOR)
+    return _read_zipped(url, *within) if len(within) == 2 else _read_packed(url, *within)
+
+
+def packed_location(url: str, packing: str, offset: int, length: int) -> str:
+    """The location of a picture that some bytes of a file hold. `packing` is "recordio" or "pickle"."""
+    return _SEPARATOR.join((url, packing, str(offset), str(length)))
+
+
+def _read_packed(url: str, packing: str, offset: str, length: str) -> bytes:
+    span = storage.read(url, int(offset), int(offset) + int(length))
+    try:
+        return _UNPACKERS[packing](span)
+    except (ValueError, EOFError) as error:
+        raise BadPhoto(f"nothing can be unpacked at byte {offset} of {storage.basename(url)}: {error}") from None
+
+
+def _read_zipped(url: str, version: str, member: str) -> bytes:
     try:
         return _open_archive(url, version, os.getpid()).read(member)
     except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, KeyError) as error:
