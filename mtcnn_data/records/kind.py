@@ -131,7 +131,7 @@ class RecordKind(ABC):
     takes_unlabelled: ClassVar[bool] = False
     keeps_people_whole: ClassVar[bool] = False
     keeps_photos_whole: ClassVar[bool] = False
-    task_cost: ClassVar[int] = 1024
+    task_cost: int = 1024
     photo_cost: ClassVar[int] = 0
     block_rows: ClassVar[int] = 1
     preview_side: ClassVar[int] = 96

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from mtcnn_data.core.console import short
@@ -11,7 +11,7 @@ from mtcnn_data.io import storage
 from mtcnn_data.sources import split_lists
 from mtcnn_data.sources.folder import File, FileTable, Folder
 from mtcnn_data.sources.format import Format, Need
-from mtcnn_data.sources.formats import FORMATS, identities
+from mtcnn_data.sources.formats import FORMATS, identities, verification
 from mtcnn_data.sources.label_files import LabelFiles, format_of
 from mtcnn_data.sources.passed_over import PassedOver, folder_reason
 from mtcnn_data.sources.split_names import certain_split, split_in
@@ -20,6 +20,7 @@ Sources = storage.Location | Sequence[storage.Location] | None
 
 _SIDE_FOLDERS = sorted({path for format in FORMATS for path in format.folders})
 _OUR_OUTPUT = ("manifests", "shards")
+_STOCK_NAMES = ("annotations.xml", "train.rec", "train.idx")
 _DEPTH = 3
 _MANY_FOLDERS = 200  # more than this are probably people's, and are searched only if some of them hold labels
 _PROBES = 10
@@ -33,8 +34,9 @@ To try the tool on drawn photos: mtcnn-data demo demo && mtcnn-data build demo/d
     "people": """Put one of these there, or name a folder that holds it:
   a folder of photos for each person, or cls_train.txt
   CelebA with identity_CelebA.txt, or LFW with pairs.txt
-  contest pairs with annos.csv, or a CSV of a,b,label""",
-    "pairs": "Name LFW's folder or its pairs.txt, a contest folder with annos.csv, or a CSV of a,b,label.",
+  contest pairs with annos.csv, or a CSV of a,b,label
+  InsightFace's train.rec with train.idx, or its lfw.bin""",
+    "pairs": "Name LFW's folder or its pairs.txt, a contest folder with annos.csv, a CSV of a,b,label, or lfw.bin.",
 }
 
 
@@ -76,7 +78,7 @@ class Found:
         if len(self.files) != 1 or self.format is identities.LIST:
             return self.folder.name
         (file,) = self.files
-        has_a_stock_name = file.suffix in (".yaml", ".yml") or file.name.lower() == "annotations.xml"
+        has_a_stock_name = file.suffix in (".yaml", ".yml") or file.name.lower() in _STOCK_NAMES
         return self.folder.name if has_a_stock_name else file.stem
 
 
@@ -103,7 +105,8 @@ class Search:
                 datasets.setdefault((dataset.folder.url, dataset.format), dataset).add(dataset)
         _join_splits(datasets)
         _mark_neighbours(datasets.values())
-        return sorted(datasets.values(), key=lambda dataset: (dataset.name, dataset.folder.url))
+        apart = [each for dataset in datasets.values() for each in _packs_apart(dataset)]
+        return sorted(apart, key=lambda dataset: (dataset.name, dataset.folder.url))
 
     def split_lists(self, folder: Folder) -> list[File]:
         """The files of a dataset that only say which photos are in which split."""
@@ -164,14 +167,15 @@ class Search:
             below += self._search(child, depth + 1, [*taken, *owners])
 
         people_below = [dataset for dataset in below if dataset.format is identities.FOLDERS]
-        if here:  # bare photos below belong to these labels
+        # Bare photos below belong to these labels. A verification set names none, and often lies beside people's.
+        if any(dataset.format is not verification.FORMAT for dataset in here):
             return here + [dataset for dataset in below if dataset.format is not identities.FOLDERS]
         # Among many people, a few may have their photos in subfolders. Only a folder such as test/ is no person's.
         is_few = len(people_below) == len(below) <= len(folder.folders) / 4
         if is_few and identities.holds_people(folder):
             splits = [dataset for dataset in below if certain_split(dataset.folder.name) is not None]
-            return [Found(identities.FOLDERS, folder, parts=[folder]), *splits]
-        return below
+            return [Found(identities.FOLDERS, folder, parts=[folder]), *splits, *here]
+        return here + below
 
     def _datasets_in(self, folder: Folder, taken: Sequence[Format]) -> list[Found]:
         """The datasets whose own folder this is."""
@@ -218,6 +222,14 @@ class Search:
         return UserError("\n".join([message, *self.passed_over.lines()]))
 
 
+def _packs_apart(dataset: Found) -> list[Found]:
+    """A dataset for each file that holds its own pictures, since each numbers its people and its folds anew."""
+    if not dataset.format.packs_faces:
+        return [dataset]
+    by_stem = {file.stem: file for file in dataset.files}  # train.rec and train.idx may both be named
+    return [replace(dataset, files=[file]) for file in by_stem.values()]
+
+
 def _has_photos(folder: Folder) -> bool:
     return any(below.photo_ids for below in folder.walk())
 
@@ -226,7 +238,7 @@ def _join_splits(datasets: dict[tuple[str, Format], Found]) -> None:
     """Makes one dataset of those that lie in sibling folders such as train/, valid/ and test/."""
     siblings = defaultdict(list)
     for dataset in datasets.values():
-        if dataset.format.is_own and split_in(dataset.folder.name):
+        if dataset.format.is_own and not dataset.format.packs_faces and split_in(dataset.folder.name):
             siblings[dataset.folder.above.url, dataset.format].append(dataset)
     for (url, format), group in sorted(siblings.items(), key=lambda item: -len(item[0][0])):  # the innermost first
         if (url, format) not in datasets and len(group) == 1:

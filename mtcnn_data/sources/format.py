@@ -98,6 +98,8 @@ class Format:
         folders: Where in the dataset its label files may also lie, in lower case.
         companions: A pattern for the paths, in lower case, of the public dataset's files that we have no use for.
         is_output: Whether a file that it claims is one that our own commands wrote.
+        packs_faces: Whether its files hold the pictures themselves, as faces that are aligned to ArcFace's template.
+            Each file is then a dataset of its own.
     """
 
     title: str
@@ -112,6 +114,7 @@ class Format:
     claims_named: Callable[[File], bool] = lambda file: False
     companions: str = ""
     is_output: Callable[[File], bool] = lambda file: False
+    packs_faces: bool = False
 
     @property
     def is_own(self) -> bool:

@@ -13,6 +13,7 @@ from mtcnn_data.sources.attributes import AttributeColumns, Values, as_text
 from mtcnn_data.sources.folder import NOT_FOUND, File
 from mtcnn_data.sources.keypoints import NO_LANDMARKS, Keypoints, five_landmarks
 from mtcnn_data.sources.locate import PhotoLocator
+from mtcnn_data.sources.packs import Pack
 from mtcnn_data.sources.photo import SOUND
 from mtcnn_data.sources.spill import SpilledArray
 
@@ -103,6 +104,7 @@ class Labels:
         may_be_centres: Set by a reader whose x y w h does not say where in the box x and y lie.
         role: Set by a reader whose file has no boxes to learn from.
         identity_of: Set by a reader whose photos' paths name the person.
+        pack: The photos, if they lie in the label file itself and so in no folder.
         lost_keypoints: How many boxes had keypoints that are not our five landmarks, by reason.
     """
 
@@ -121,6 +123,7 @@ class Labels:
         self.pairs: list[Pair] = []
         self.missing: dict[int, str] = {}  # the names that lead to no photo, by their number
         self.lost_keypoints = Counter[str]()
+        self.pack: Pack | None = None
         self.locator = locator
         self._photo_batches: list[np.ndarray] = []
         self._photo_count = 0
@@ -167,6 +170,12 @@ class Labels:
         """Adds N photos, with `Photo`'s fields as columns, and returns their numbers. `size` is (N, 2)."""
         self._flush_photos()
         return self._store_photos(names, self.locator.find(names), size, split, identity)
+
+    def add_pack(self, pack: Pack, person: np.ndarray | int = 0, split: str = "") -> None:
+        """Makes a pack's N pictures the only photos, numbered from 0. `person` is (N,) numbers of `people`."""
+        rows = np.zeros(len(pack.keys), PHOTO_ROW)
+        rows["file"], rows["identity"], rows["split"] = NOT_FOUND, person, self.splits[split]
+        self.pack, self._photo_batches, self._photo_count = pack, [rows], len(rows)
 
     def add_boxes(
         self,

@@ -40,6 +40,7 @@ class Source:
         missing: Those of `skipped` that are photos which could not be found, or are too large.
         notes: What the summary says of how it was read.
         refusals: Why a build would refuse it. Only `read_sources(strict=False)` gives a source that has any.
+        is_aligned: Whether its photos are faces that are already aligned to ArcFace's template.
     """
 
     name: str
@@ -57,6 +58,7 @@ class Source:
     missing: list[Skip]
     notes: list[str]
     refusals: list[str] = field(default_factory=list)
+    is_aligned: bool = False
 
     def __len__(self) -> int:
         return len(self.split)

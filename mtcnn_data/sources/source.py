@@ -48,5 +48,6 @@ def read_sources(
     search.table.clear()
 
     if open_photos:
-        (survey or survey_here)([draft.request(limit, everything=survey is not None) for draft in drafts])
+        requests = [draft.request(limit, everything=survey is not None) for draft in drafts if draft.needs_survey]
+        (survey or survey_here)(requests)
     return [draft.settle(strict) for draft in drafts]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 from mtcnn_data.core.errors import BadPhoto
 from mtcnn_data.images.header import read_header
 from mtcnn_data.images.picture import LazyImage
-from mtcnn_data.io import storage
+from mtcnn_data.io import archives, storage
 
 # `size` is the stored width and height. Zeros stand for a photo that has not been read, or cannot be.
 FACTS = np.dtype([("digest", "<u8"), ("size", "<i4", 2), ("orientation", "i1")])
@@ -26,6 +27,8 @@ class PhotoFiles:
         elsewhere: The photo's location where that is not `root/image`, as in a zip file; otherwise None.
         length: In bytes.
         stamp: As in `storage.Entry`.
+        packing: If the photos lie in one `Pack`, how they are stored. `elsewhere` is then that file.
+        offset: Where each photo begins in that file.
         facts: FACTS, which a survey fills in.
     """
 
@@ -34,6 +37,8 @@ class PhotoFiles:
     elsewhere: np.ndarray
     length: np.ndarray
     stamp: np.ndarray
+    packing: str = ""
+    offset: np.ndarray | None = None
     facts: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
@@ -41,6 +46,9 @@ class PhotoFiles:
 
     def locations(self, rows: np.ndarray) -> list[str]:
         """Where to read some of the photos."""
+        if self.offset is not None:
+            urls, offsets, lengths = (column[rows].tolist() for column in (self.elsewhere, self.offset, self.length))
+            return list(map(archives.packed_location, urls, repeat(self.packing), offsets, lengths))
         pairs = zip(self.image[rows].tolist(), self.elsewhere[rows].tolist(), strict=True)
         return [elsewhere or f"{self.root}/{image}" for image, elsewhere in pairs]
 

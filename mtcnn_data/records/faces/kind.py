@@ -1,6 +1,7 @@
 """Faces as a record kind."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ from mtcnn_data.core.arrow import numbers
 from mtcnn_data.images.align import DEFAULT_TEMPLATE, cut_face
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.records.export_folder import ExportFolder
+from mtcnn_data.records.faces.prealigned import THEIR_TEMPLATE, prealigned_face, size_advice
 from mtcnn_data.records.faces.settings import FaceSettings
 from mtcnn_data.records.jpeg import JPEG_COLUMNS, Cutout, JpegKind
 from mtcnn_data.records.kind import Charts, Histogram, Quotas, Row
@@ -21,10 +23,13 @@ from mtcnn_data.store.dataset import StoredDataset
 
 ALIGNED, UNALIGNED = "aligned", "unaligned"
 _SMALLEST_FACE = 1.0
+_LARGEST_TASK, _ENOUGH_TASKS = 8192, 64
 
 
 class Faces(JpegKind):
     """A record for each labelled face. A photo of a person, or of a listed pair, that has no box is stored whole."""
+
+    settings: FaceSettings
 
     name = "faces"
     schema = manifest.schema(*JPEG_COLUMNS, (ALIGNED, pa.bool_()))
@@ -38,12 +43,25 @@ class Faces(JpegKind):
         self.quality = settings.quality
         self.template = settings.template or DEFAULT_TEMPLATE
         self._boxed_sources: set[str] = set()
+        self._aligned_sources: set[str] = set()
 
     def assign_roles(self, sources: Sequence[Source]) -> list[str]:
         self._boxed_sources = {source.name for source in sources if source.count.any()}
+        self._aligned_sources = {source.name for source in sources if source.is_aligned}
+        if self._aligned_sources and self.settings.template is None:
+            self.template = THEIR_TEMPLATE
+            self.settings = replace(self.settings, template=THEIR_TEMPLATE)  # for the stored recipe
+        # Millions of faces would make thousands of small shards, whose manifests a loader takes seconds to open.
+        aligned_faces = sum(len(source) for source in sources if source.is_aligned)
+        self.task_cost = min(max(self.task_cost, aligned_faces // _ENOUGH_TASKS), _LARGEST_TASK)
         for source in sources:
             source.role = "pairs" if len(source.pairs) else "people"
-        return [f"{s}, with {len(s.pairs):,} listed pairs." if len(s.pairs) else f"{s}." for s in sources]
+        return [self._sentence_about(source) for source in sources]
+
+    def _sentence_about(self, source: Source) -> str:
+        sentence = f"{source}, with {len(source.pairs):,} listed pairs." if len(source.pairs) else f"{source}."
+        could_keep = source.is_aligned and self.template == THEIR_TEMPLATE
+        return sentence + size_advice(source, self.settings.size) if could_keep else sentence
 
     def quotas(self, photos: AnnotatedPhotos) -> tuple[Quotas, list[Skip]]:
         owner = np.repeat(np.arange(len(photos)), photos.count)
@@ -64,6 +82,9 @@ class Faces(JpegKind):
     def cut(
         self, photos: AnnotatedPhotos, row: int, image: LazyImage, sizes: Sequence[int], skipped: list[Skip]
     ) -> list[Cutout]:
+        if photos.origin(row).name in self._aligned_sources and image.width == image.height:
+            pictures = [prealigned_face(image, size, self.template) for size in sizes]
+            return [Cutout(row, pictures, -1, {ALIGNED: True}, ALIGNED)]
         first = photos.first[row]
         faces = photos.faces[first : first + photos.count[row]]
         usable = np.flatnonzero(reasons_left_out(faces, _SMALLEST_FACE) == "").tolist() if len(faces) else []

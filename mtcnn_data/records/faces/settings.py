@@ -17,4 +17,4 @@ class FaceSettings(BuildSettings):
     size: tuple[Size, ...] = (160,)
     name: Name = "faces"
     quality: Annotated[int, Meta(ge=1, le=100)] = 95  # of the JPEG files
-    template: Literal["mtcnn", "arcface"] | None = None  # None is mtcnn, as in datasets that name none
+    template: Literal["mtcnn", "arcface"] | None = None  # None is mtcnn, unless a source is aligned already

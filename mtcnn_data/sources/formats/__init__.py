@@ -10,7 +10,9 @@ from mtcnn_data.sources.formats import (
     labelme,
     lfw,
     pairs,
+    recordio,
     table,
+    verification,
     voc,
     wider,
     yolo,
@@ -20,6 +22,8 @@ from mtcnn_data.sources.formats import (
 FORMATS = (
     celeba.FORMAT,
     facepoint.FORMAT,
+    recordio.FORMAT,
+    verification.FORMAT,
     pairs.CONTEST,
     identities.LIST,
     pairs.TABLE,

@@ -37,6 +37,11 @@ class Draft:
         for labels in parsed.label_files:
             labels.locator.forget()
 
+    @property
+    def needs_survey(self) -> bool:
+        """A pack's reader has given the digests, and it has no boxes that would need the photos' sizes."""
+        return not self._photos.files.packing
+
     def request(self, limit: int, everything: bool) -> Request:
         """The photos whose facts are needed: those that a build will use, or else as few as the labels allow."""
         files, label_files = self._photos.files, self._parsed.label_files
@@ -84,6 +89,7 @@ class Draft:
             missing=missing,
             notes=[self._files_note(), *dataset.notes, *faces.notes],
             refusals=refusals,
+            is_aligned=format.packs_faces,
         )
         try:
             check_bad_photos(source, [])

@@ -9,6 +9,7 @@ from mtcnn_data.core import limits
 from mtcnn_data.core.arrays import TEXT, slices
 from mtcnn_data.sources.folder import NOT_FOUND, Folder
 from mtcnn_data.sources.labels import BATCH_ROWS, Codes, Labels
+from mtcnn_data.sources.packs import Pack
 from mtcnn_data.sources.photo import MISSING
 from mtcnn_data.sources.survey import PhotoFiles
 
@@ -17,7 +18,7 @@ class PhotoList(NamedTuple):
     """A source's N photos, in the order of their first listing.
 
     Attributes:
-        ids: (N,) each photo's id in the `FileTable`.
+        ids: (N,) each photo's id in the `FileTable`, or its place in its `Pack`.
         rows: For each label file, the row here of each photo that it names; -1 for one that is left out.
         left_out: The reason, by the photo's name.
     """
@@ -35,6 +36,8 @@ def printable(name: str) -> str:
 
 def list_photos(folder: Folder, label_files: Sequence[Labels]) -> PhotoList:
     """Merges the rows that name one photo, and leaves out the photos that are missing or too large."""
+    if label_files[0].pack is not None:  # a pack is a source of its own
+        return _packed_photos(folder, label_files[0].pack)
     table = folder.table
     listed = np.concatenate([labels.photos["file"] for labels in label_files])
     lengths = np.frombuffer(table.sizes or bytes(8), np.int64)
@@ -55,6 +58,19 @@ def list_photos(folder: Folder, label_files: Sequence[Labels]) -> PhotoList:
         image[span], elsewhere[span] = _paths(folder, ids[span].tolist())
     files = PhotoFiles(folder.url, image, elsewhere, lengths[ids], np.frombuffer(table.stamps, np.int64)[ids])
     return PhotoList(files, ids, np.split(rows, ends[:-1]), left_out)
+
+
+def _packed_photos(folder: Folder, pack: Pack) -> PhotoList:
+    """Columns that are alike in all rows are broadcast, so that they take no memory."""
+    count, name = len(pack.keys), printable(folder.relative(pack.url).rsplit(".", 1)[0])
+    image = np.empty(count, TEXT)
+    for span in slices(count, BATCH_ROWS):
+        image[span] = [f"{name}/{key}" for key in pack.keys[span].tolist()]
+    urls, no_stamps = np.broadcast_to(np.array(pack.url, object), count), np.broadcast_to(np.int64(0), count)
+    files = PhotoFiles(folder.url, image, urls, pack.lengths, no_stamps, pack.packing, pack.offsets)
+    files.facts["digest"] = pack.digests
+    rows = np.arange(count, dtype=np.int32)
+    return PhotoList(files, rows, [rows], {})
 
 
 def _paths(folder: Folder, ids: list[int]) -> tuple[list[str], list[str | None]]:
