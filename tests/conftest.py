@@ -22,7 +22,8 @@ settings.load_profile("quick")
 def _isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     log = logging.getLogger("mtcnn")  # the command line sets it up for good
-    log.handlers, log.propagate, log.level = [], True, logging.NOTSET
+    log.handlers, log.propagate = [], True
+    log.setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")
