@@ -13,9 +13,10 @@ from xxhash import xxh3_128_digest
 
 from mtcnn_data.core.console import progress
 from mtcnn_data.core.errors import UserError, log
+from mtcnn_data.images.align import TemplateName
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
-from mtcnn_models.comparison.locate import Located, landmark_detector, locate
+from mtcnn_models.comparison.locate import Located, landmark_detector, locate_unless_aligned
 from mtcnn_models.comparison.onnx_embedder import OnnxEmbedder, is_onnx
 from mtcnn_models.comparison.quality import aligned_face, is_usable
 from mtcnn_models.comparison.verdict import NotFitted, check_rate, fused_threshold, load_fusion
@@ -182,13 +183,19 @@ class Comparer:
         """float32 (N, D) unit vectors for one or more faces that have been found already, usable or not."""
         return _normalised(self._describe(self.embedder, faces))
 
-    def features(self, pictures: Iterable[LazyImage], count: int = 0) -> Features:
-        """Finds and describes each decoded picture's main face. `count`, their number, is for the progress bar."""
+    def features(self, pictures: Iterable[LazyImage], count: int = 0, template: TemplateName | None = None) -> Features:
+        """Finds and describes each decoded picture's main face.
+
+        Args:
+            pictures: From `as_picture`.
+            count: Their number, for the progress bar.
+            template: The one that they are aligned to, if they are faces that need no detection.
+        """
         parts = {name: [np.empty((0, net.features), np.float32)] for name, net in self.nets.items()}
         found: list[bool] = []
         with progress(count if count > 2 else 0, "photos") as bar:
             for group in groups(pictures):
-                located = locate(self.detector, group)
+                located = locate_unless_aligned(self.detector, group, [template] * len(group))
                 usable = [is_usable(one) for one in located]
                 judged = [at for at in range(len(group)) if usable[at] or self.assume_face]
                 for name, net in self.nets.items():

@@ -20,7 +20,7 @@ from mtcnn_data.records.faces.kind import ALIGNED
 from mtcnn_data.records.jpeg import read_jpegs
 from mtcnn_data.store.reader import Reader, Shards
 from mtcnn_models.comparison.comparer import Comparer
-from mtcnn_models.comparison.locate import Located, already_aligned, detected, locate
+from mtcnn_models.comparison.locate import Located, detected, locate_unless_aligned
 from mtcnn_models.comparison.quality import is_usable
 from mtcnn_models.comparison.resumable import ResumableTable
 from mtcnn_models.detection import pyramid
@@ -131,8 +131,8 @@ class _Dataset(_FaceSource):
                     bar.update(len(rows))
 
     def faces(self, group: Sequence[_Picture]) -> tuple[dict[str, arrow.Column], list[Located]]:
-        searched = iter(locate(self._detector, [picture.image for picture in group if not picture.aligned]))
-        located = [already_aligned(one.image, self._template) if one.aligned else next(searched) for one in group]
+        templates = [self._template if picture.aligned else None for picture in group]
+        located = locate_unless_aligned(self._detector, [picture.image for picture in group], templates)
         return {"key": [picture.name for picture in group]}, located
 
 

@@ -70,7 +70,7 @@ def read_pairs(comparer: Comparer, sources: Sources, labelled: bool = False) -> 
                 check_bad_photos(source, list(unreadable.values()))
                 yield LazyImage(np.zeros((1, 1), np.uint8))  # keeps the rows in step; its pairs are dropped
 
-    features = comparer.features(pictures(), len(photos))
+    features = comparer.features(pictures(), len(photos), "arcface" if source.is_aligned else None)
     for rows in features.by_net.values():
         rows[list(unreadable)] = np.nan
     whole = ~np.isin(sides, [-1, *unreadable]).any(axis=1)

@@ -58,8 +58,19 @@ def detected(picture: LazyImage, face: Face) -> Located:
     return Located(picture, candidate, face.score >= _CREDIBLE)
 
 
-def already_aligned(picture: LazyImage, template: TemplateName) -> Located:
-    """The face in a square picture that was cut by a template, which says where its landmarks are."""
+def locate_unless_aligned(
+    detector: Detector, pictures: Sequence[LazyImage], templates: Sequence[TemplateName | None]
+) -> list[Located]:
+    """As `locate`, but a square picture that comes with the template that it was cut by is not searched."""
+    known = [
+        _already_aligned(picture, template) if template and picture.width == picture.height else None
+        for picture, template in zip(pictures, templates, strict=True)
+    ]
+    searched = iter(locate(detector, [picture for picture, face in zip(pictures, known, strict=True) if not face]))
+    return [face or next(searched) for face in known]
+
+
+def _already_aligned(picture: LazyImage, template: TemplateName) -> Located:
     landmarks = TEMPLATES[template].points * picture.width
     return Located(picture, Candidate(landmarks, _ALIGNED_SHARE * picture.width, score=1, prominence=0), True)
 

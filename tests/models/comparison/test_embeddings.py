@@ -14,7 +14,7 @@ from webdataset import WebDataset
 
 from mtcnn_data import UserError
 from mtcnn_models import Comparer, Detector
-from mtcnn_models.comparison import embeddings
+from mtcnn_models.comparison import embeddings, locate
 from mtcnn_models.comparison.embeddings import write_embeddings
 from mtcnn_models.comparison.resumable import ResumableTable
 
@@ -101,8 +101,8 @@ def test_a_dataset_s_aligned_faces_are_cut_anew_without_detection(comparer, peop
     photo(tmp_path / "people/3/a.png", texture(40, 40))
     cli("models align people --size 128 --workers 1")
     manifest = pd.read_parquet("manifests/faces-128")
-    searched, locate = [], embeddings.locate
-    monkeypatch.setattr(embeddings, "locate", lambda net, pictures: searched.extend(pictures) or locate(net, pictures))
+    searched, search = [], locate.locate
+    monkeypatch.setattr(locate, "locate", lambda net, pictures: searched.extend(pictures) or search(net, pictures))
     cli("models embed manifests/faces-128 --out faces.parquet")
     table = pd.read_parquet("faces.parquet")
     assert table["key"].tolist() == manifest["key"].tolist() and len(searched) == 1

@@ -8,6 +8,7 @@ import pytest
 import torch
 from onnx.helper import make_node
 from onnx_nets import KERNEL, expected, tiny_model, tiny_onnx
+from PIL import Image
 from support import ROOT, cli, photo, texture
 
 from mtcnn_data import UserError
@@ -51,6 +52,14 @@ def test_faces_are_cut_by_the_arcface_template(people):
     (located,) = locate(comparer.detector, [as_picture(people[0])])
     face = cut_face(located.picture, 112, None, located.face.landmarks, "arcface")
     assert comparer.embed(people[0]).vectors == pytest.approx(expected(face[None]), abs=1e-4)
+
+
+def test_a_verification_set_s_aligned_faces_go_in_as_they_are(tmp_path):
+    files = [photo(tmp_path / f"{at}.png", Image.fromarray(face)).read_bytes() for at, face in enumerate(FACES[:4])]
+    (tmp_path / "lfw.bin").write_bytes(pickle.dumps((files, [True, False])))
+    rows = json.loads(cli("models compare --pairs lfw.bin --assume-face --json --weights", tiny_onnx()).stdout)
+    vectors = expected(FACES[:4])
+    assert [row["cosine"] for row in rows] == pytest.approx((vectors[::2] * vectors[1::2]).sum(axis=1), abs=1e-3)
 
 
 def test_there_is_a_cosine_but_no_verdict_until_that_very_file_is_fitted(tmp_path):
