@@ -146,9 +146,11 @@ def _listed_pairs(
 ) -> tuple[list[tuple[str, str, bool, int]], list[Skip]]:
     """The sources' pairs as rows of `NAME.pairs.parquet`, and those that have lost a photo."""
     paired = [source for source in sources if len(source.pairs)]
+    paired_names = {source.name for source in paired}  # another source may have millions of rows
     keys: dict[tuple[str, str], str] = {}
     for part in dataset.parts(["source", "image", "key"]) if paired else ():
-        keys |= {(row["source"], row["image"]): row["key"] for row in part.to_pylist()}
+        listed = (row for row in part.to_pylist() if row["source"] in paired_names)
+        keys |= {(row["source"], row["image"]): row["key"] for row in listed}
     pairs, lost = [], []
     for source in paired:
         images = list(source.column("image"))

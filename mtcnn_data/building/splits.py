@@ -36,10 +36,7 @@ def assign_splits(sources: Sequence[Source], val_share: float, keep_people: bool
 
 def _held_out_groups(sources: Sequence[Source], group: np.ndarray, val_share: float) -> np.ndarray:
     """By group id, whether its first photo's hash picks it. No group that reaches a source with its own val is."""
-    name_hashes = np.concatenate([source.group_hashes() for source in sources])
-    ids, first_photo = np.unique(group, return_index=True)
-    is_held_out = np.zeros(len(group), bool)
-    is_held_out[ids] = name_hashes[first_photo] % np.uint64(_HASH_RANGE) < val_share * _HASH_RANGE
+    is_held_out = np.concatenate([s.group_hashes() % np.uint64(_HASH_RANGE) < val_share * _HASH_RANGE for s in sources])
     has_own_val = np.repeat([(source.split == VAL).any() for source in sources], list(map(len, sources)))
     is_held_out[group[has_own_val]] = False
     return is_held_out
@@ -51,38 +48,60 @@ def _person_keys(source: Source, keep_people: bool) -> np.ndarray:
 
 
 def _groups(sources: Sequence[Source], stated: np.ndarray, keep_people: bool) -> np.ndarray:
-    """A group id in [0, N) for each of the sources' N photos. Photos that are tied together share an id."""
-    starts = np.cumsum([0, *map(len, sources)])
-    people, shown_in, pairs = [], [], []
-    for source, start in zip(sources, starts, strict=False):
-        photo, person = source.appearances()
-        people.append(_person_keys(source, keep_people)[person])
-        shown_in.append(start + photo)
-        pairs.append(start + source.pairs[(source.pairs[:, :2] >= 0).all(axis=1), :2])
-    photo, person = np.concatenate(shown_in), np.concatenate(people)
-    if not keep_people:  # key by person and split, so that a person's stated splits stay apart
-        person += stated[photo].astype(np.uint64)
-    digest = np.concatenate([source.files.facts["digest"] for source in sources])
-    is_read = np.flatnonzero(digest)
+    """(N,) each photo's group id, which is the index of the first of all the photos that it is tied to.
 
-    same_person = _ties(photo, person)
-    others = np.concatenate([_ties(is_read, digest[is_read]), *pairs])
-    if not len(others) and len(np.unique(photo)) == len(photo):  # the usual case, which needs no graph
-        group = np.arange(len(stated))
-        group[same_person[:, 0]] = same_person[:, 1]
-        return group
+    People make most of the ties. They are settled first, so that the graph holds only the few other ties.
+    """
+    photo, person = _appearances(sources, stated, keep_people)
+    first_of_person = np.full(person.max(initial=0) + 1, len(stated), np.int32)
+    np.minimum.at(first_of_person, person, photo)
+    leader = first_of_person[person]  # for each appearance
+    group = np.arange(len(stated), dtype=np.int32)
+    np.minimum.at(group, photo, leader)
+    shows_others = group[photo] != leader  # a group photo, which ties its people together
+
+    starts = np.cumsum([0, *map(len, sources)])
+    pairs = [start + s.pairs[(s.pairs[:, :2] >= 0).all(axis=1), :2] for s, start in zip(sources, starts, strict=False)]
+    by_group_photos = np.column_stack([group[photo[shows_others]], leader[shows_others]])
+    ties = np.concatenate([by_group_photos, group[_copies(sources)], group[np.concatenate(pairs)]])
+    return _joined(group, ties) if len(ties) else group
+
+
+def _appearances(sources: Sequence[Source], stated: np.ndarray, keep_people: bool) -> tuple[np.ndarray, np.ndarray]:
+    """int32 photos, and for each a number for one of its people. Without `keep_people`, each split has its own."""
+    keys = [_person_keys(source, keep_people) for source in sources]
+    everyone = np.unique(np.concatenate(keys))
+    photos, people, start = [], [], 0
+    for source, own_keys in zip(sources, keys, strict=True):
+        photo, person = source.appearances()
+        photos.append(photo.astype(np.int32) + start)
+        people.append(everyone.searchsorted(own_keys).astype(np.int32)[person])
+        start += len(source)
+    photo, person = np.concatenate(photos), np.concatenate(people)
+    return photo, person if keep_people else person * len(SPLITS) + stated[photo]
+
+
+def _copies(sources: Sequence[Source]) -> np.ndarray:
+    """(N, 2) rows that tie each photo to another with the same bytes."""
+    digests = np.concatenate([source.files.facts["digest"] for source in sources])
+    order = digests.argsort()
+    digests.sort()
+    repeats = np.flatnonzero((digests[1:] == digests[:-1]) & (digests[1:] != 0))
+    return np.column_stack([order[repeats], order[repeats + 1]])
+
+
+def _joined(group: np.ndarray, ties: np.ndarray) -> np.ndarray:
+    """`group`, where all the numbers that (N, 2) ties connect become the lowest of them."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    a, b = np.concatenate([same_person, others]).T
-    return connected_components(coo_array((np.ones(len(a), bool), (a, b)), shape=(len(stated),) * 2))[1]
-
-
-def _ties(photos: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """(N, 2) rows that tie each photo to the first one with the same key, if that is another."""
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    ties = np.column_stack([photos, photos[first][inverse]])
-    return ties[ties[:, 0] != ties[:, 1]]
+    tied, ends = np.unique(ties, return_inverse=True)
+    graph = coo_array((np.ones(len(ties), bool), tuple(ends.reshape(-1, 2).T)), shape=(len(tied),) * 2)
+    _, component = connected_components(graph)
+    _, lowest = np.unique(component, return_index=True)
+    renumbered = np.arange(len(group), dtype=np.int32)
+    renumbered[tied] = tied[lowest[component]]
+    return renumbered[group]
 
 
 def _report_moved(sources: Sequence[Source], stated: np.ndarray, final: np.ndarray) -> None:
