@@ -129,7 +129,8 @@ class Search:
         for dataset in sorted(set(found) - set(fitting), key=lambda dataset: dataset.folder.url):
             self.passed_over.forget(file.id for file in dataset.files)
             if fitting:
-                log.info("Passing over %s: it names no %s.", short(dataset.folder.url), need)
+                place = dataset.files[0] if dataset.format.packs_faces else dataset.folder
+                log.info("Passing over %s: it names no %s.", short(place.url), need)
         if not fitting:
             raise self._nothing_at(url, need, bool(found))
         return fitting

@@ -77,6 +77,8 @@ def _listed_splits(parsed: Parsed, photos: PhotoList, search: Search, rules: Spl
     """Each photo's split by the dataset's lists of photos, or UNSTATED. The lists join the dataset's files."""
     dataset = parsed.dataset
     listed = np.full(len(photos.ids), UNSTATED, np.int8)
+    if parsed.found.format.packs_faces:  # no list can name its pictures
+        return listed
     index = PhotoIndex(photos.files.image)
     for file in search.split_lists(dataset.folder):
         if file.id in dataset.used:  # its reader has stated those splits already

@@ -85,6 +85,8 @@ def test_each_set_in_a_folder_is_a_source_and_other_bin_files_are_passed_over(tm
     assert "model.bin" in caplog.text
     write_recordio(tmp_path / "set/train.rec", insightface_records(FACES[4:], 2))
     assert [source.name for source in read_sources("set", "people")] == ["agedb_30", "lfw", "set"]
+    caplog.clear()
+    assert len(read_sources("set/train.rec", "people")) == 1 and "Passing over" not in caplog.text
 
 
 class MakesAFile:
