@@ -35,7 +35,8 @@ def align(sources: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     results = mtcnn_models.align(sources, **flags)
     if results[0].status != "planned":
         missed = sum(count.rows for count in results[0].description.counts if count.kind == "unaligned")
-        log.info("No face was found in %d photos; they are stored whole, with aligned = false.", missed)
+        if missed:
+            log.info("No face was found in %d photos or labelled boxes; those are stored with aligned = false.", missed)
     emit_built(results, as_json)
 
 

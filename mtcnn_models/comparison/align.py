@@ -1,18 +1,18 @@
 """Building a face dataset that is aligned by the detector's landmarks."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mtcnn_data.building.build import plan_build, run_build
 from mtcnn_data.building.options import Built, Options
+from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_data.recipe import Recipe
-from mtcnn_data.records.faces.kind import Faces
+from mtcnn_data.records.faces.kind import Faces, LabelledFace, faces_to_store
 from mtcnn_data.records.faces.settings import FaceSettings
 from mtcnn_data.records.jpeg import Cutout, readable_images
-from mtcnn_data.records.kind import Quotas
 from mtcnn_data.sources.columns import AnnotatedPhotos
 from mtcnn_data.sources.discover import Sources
 from mtcnn_data.sources.photo import Skip
@@ -20,9 +20,38 @@ from mtcnn_models.comparison.locate import landmark_detector, locate
 from mtcnn_models.detection.detector import Detector, groups
 from mtcnn_models.detection.gpus import limit_workers
 
+_SURROUNDINGS = 0.6  # of a labelled box's long side, searched on each side of it
+
+
+class _Search(NamedTuple):
+    """Where the detector looks for one face: about its labelled box, or without one, in the whole photo."""
+
+    row: int
+    image: LazyImage
+    labelled: LabelledFace
+    region: LazyImage
+    corner: np.ndarray  # of the region, in the photo
+
+    @classmethod
+    def of(cls, row: int, image: LazyImage, labelled: LabelledFace) -> "_Search":
+        box = labelled.box
+        if box is None:
+            return cls(row, image, labelled, image, np.zeros(2))
+        margin = _SURROUNDINGS * (box[2:] - box[:2]).max()
+        (left, top), (right, bottom) = (
+            np.floor(box[:2] - margin).clip(0).astype(int),
+            np.ceil(box[2:] + margin).astype(int),
+        )
+        return cls(row, image, labelled, LazyImage(image.pixels[top:bottom, left:right]), np.array([left, top]))
+
+    def is_labelled_face(self, landmarks: np.ndarray) -> bool:
+        """Whether a face that was found in the region is the one meant, and not its neighbour."""
+        box, centre = self.labelled.box, landmarks.mean(axis=0) + self.corner
+        return box is None or bool(((box[:2] < centre) & (centre < box[2:])).all())
+
 
 class AlignedFaces(Faces):
-    """Each photo's main face, by the detector's landmarks. A group photo gives each face that its labels name."""
+    """Each labelled face, or without labels a photo's main face, aligned by the detector's landmarks."""
 
     takes_unlabelled = True
 
@@ -33,27 +62,20 @@ class AlignedFaces(Faces):
     def further_recipe(self, size: int) -> dict[str, Any]:
         return {"weights": [net.digest() for net in self.detector.stages.nets]}
 
-    def quotas(self, photos: AnnotatedPhotos) -> tuple[Quotas, list[Skip]]:
-        counts = np.where(_names_several(photos), photos.count, 1)
-        return Quotas(np.arange(len(photos)), np.full(len(photos), -1), counts[:, None]), []
-
     def cutouts(self, photos: AnnotatedPhotos, sizes: Sequence[int], skipped: list[Skip]) -> Iterator[Cutout]:
-        names_several = _names_several(photos)
-        for group in groups(readable_images(photos, skipped, whole=True), lambda pair: pair[1]):
-            for (row, image), located in zip(group, locate(self.detector, [image for _, image in group]), strict=True):
-                if names_several[row]:
-                    yield from self.cut(photos, row, image, sizes, skipped)
-                    continue
-                landmarks = located.face.landmarks if located.face and located.credible else None
-                face = 0 if photos.count[row] == 1 else -1
-                yield self.face_cutout(row, face, located.picture, sizes, None, landmarks)
-
-
-def _names_several(photos: AnnotatedPhotos) -> np.ndarray:
-    """(N,) which photos have no one person, but faces with names."""
-    photo = np.repeat(np.arange(len(photos)), photos.count)
-    has_named_face = np.bincount(photo[photos.face_identity != ""], minlength=len(photos)) > 0
-    return has_named_face & (photos.identity == "")
+        searches = (
+            _Search.of(row, image, labelled)
+            for row, image in readable_images(photos, skipped, whole=True)
+            for labelled in faces_to_store(photos, row, image, skipped)
+        )
+        for group in groups(searches, lambda search: search.region):
+            for search, located in zip(group, locate(self.detector, [each.region for each in group]), strict=True):
+                row, (face, box, landmarks) = search.row, search.labelled
+                if located.face and located.credible and search.is_labelled_face(located.face.landmarks):
+                    yield self.face_cutout(row, face, located.picture, sizes, None, located.face.landmarks)
+                else:
+                    image = located.picture if box is None else search.image
+                    yield self.face_cutout(row, face, image, sizes, box, landmarks)
 
 
 def align(
@@ -64,7 +86,7 @@ def align(
     device: str | None = None,
     **keywords: Any,
 ) -> list[Built]:
-    """`mtcnn-models align` from Python: `build_faces`, with each photo's main face aligned by the detector.
+    """`mtcnn-models align` from Python: `build_faces`, with each face aligned by the detector.
 
     Args:
         sources: Identity folders, pair lists or folders of loose photos.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +15,8 @@ from mtcnn_data.records.faces.prealigned import THEIR_TEMPLATE, prealigned_face,
 from mtcnn_data.records.faces.settings import FaceSettings
 from mtcnn_data.records.jpeg import JPEG_COLUMNS, Cutout, JpegKind
 from mtcnn_data.records.kind import Charts, Histogram, Quotas, Row
-from mtcnn_data.sources.columns import BOX, LANDMARKS, AnnotatedPhotos
-from mtcnn_data.sources.photo import Skip
+from mtcnn_data.sources.columns import BOX, FLAW, LANDMARKS, AnnotatedPhotos
+from mtcnn_data.sources.photo import CROWD, INVALID, OTHER_CLASS, Skip
 from mtcnn_data.sources.source import Source
 from mtcnn_data.sources.usable import OUTSIDE, mostly_outside, reasons_left_out
 from mtcnn_data.store import manifest
@@ -24,6 +25,31 @@ from mtcnn_data.store.dataset import StoredDataset
 ALIGNED, UNALIGNED = "aligned", "unaligned"
 _SMALLEST_FACE = 1.0
 _LARGEST_TASK, _ENOUGH_TASKS = 8192, 64
+
+
+class LabelledFace(NamedTuple):
+    """What the labels say of a face that is to be stored."""
+
+    face: int  # its index among the photo's, or -1
+    box: np.ndarray | None  # (4,); None for the whole photo
+    landmarks: np.ndarray | None  # (5, 2)
+
+
+def faces_to_store(photos: AnnotatedPhotos, row: int, image: LazyImage, skipped: list[Skip]) -> list[LabelledFace]:
+    """The usable faces of the photo at index `row`, or if it has none, the whole photo. It adds to `skipped`."""
+    first = photos.first[row]
+    faces = photos.faces[first : first + photos.count[row]]
+    usable = np.flatnonzero(reasons_left_out(faces, _SMALLEST_FACE) == "").tolist() if len(faces) else []
+    if not usable:
+        return [LabelledFace(len(faces) - 1, None, None)]
+    is_outside = mostly_outside(faces, np.array([image.width, image.height]))
+    skipped += [photos.skip(row, OUTSIDE, face=face) for face in usable if is_outside[face]]
+    is_marked = np.isfinite(faces[:, LANDMARKS.start])
+    return [
+        LabelledFace(face, faces[face, BOX], faces[face, LANDMARKS].reshape(5, 2) if is_marked[face] else None)
+        for face in usable
+        if not is_outside[face]
+    ]
 
 
 class Faces(JpegKind):
@@ -68,7 +94,10 @@ class Faces(JpegKind):
         reasons = reasons_left_out(photos.faces, _SMALLEST_FACE)
         faces = np.bincount(owner[reasons == ""], minlength=len(photos))
         has_boxes = np.array([origin.name in self._boxed_sources for origin in photos.origins])[photos.source]
-        is_whole = (faces == 0) & (photos.count <= 1) & (~has_boxes | (photos.identity != ""))
+        # A person's photo is still of use if its one box is broken, but not if that box is marked as no face.
+        is_disowned = np.isin(photos.faces[:, FLAW], (INVALID, CROWD, OTHER_CLASS))
+        may_be_whole = (photos.count <= 1) & (np.bincount(owner[is_disowned], minlength=len(photos)) == 0)
+        is_whole = (faces == 0) & may_be_whole & (~has_boxes | (photos.identity != ""))
         skipped = [
             photos.skip(owner[at], reasons[at], face=at - photos.first[owner[at]])
             for at in np.flatnonzero((reasons != "") & ~is_whole[owner])
@@ -85,21 +114,10 @@ class Faces(JpegKind):
         if photos.origin(row).name in self._aligned_sources and image.width == image.height:
             pictures = [prealigned_face(image, size, self.template) for size in sizes]
             return [Cutout(row, pictures, -1, {ALIGNED: True}, ALIGNED)]
-        first = photos.first[row]
-        faces = photos.faces[first : first + photos.count[row]]
-        usable = np.flatnonzero(reasons_left_out(faces, _SMALLEST_FACE) == "").tolist() if len(faces) else []
-        if not usable:
-            return [self.face_cutout(row, len(faces) - 1, image, sizes, None, None)]
-        is_outside = mostly_outside(faces, np.array([image.width, image.height]))
-        cutouts = []
-        for face in usable:
-            if is_outside[face]:
-                skipped.append(photos.skip(row, OUTSIDE, face=face))
-                continue
-            landmarks = faces[face, LANDMARKS].reshape(5, 2)
-            marked = landmarks if np.isfinite(landmarks).all() else None
-            cutouts.append(self.face_cutout(row, face, image, sizes, faces[face, BOX], marked))
-        return cutouts
+        return [
+            self.face_cutout(row, face.face, image, sizes, face.box, face.landmarks)
+            for face in faces_to_store(photos, row, image, skipped)
+        ]
 
     def face_cutout(
         self,

@@ -51,3 +51,12 @@ def test_each_labelled_face_of_a_group_photo_is_stored_with_its_person(tmp_path)
     assert (stored["face"].tolist(), stored["identity"].tolist()) == ([0, 1], ["Al", "Bo"])
     assert np.allclose(read_images(stored)[:, 8, 8], [[255, 0, 0], [0, 0, 255]], atol=6)
     assert sorted(skipped_of(built)["reason"]) == ["empty box", "face outside the photo", "no face labelled"]
+
+
+def test_a_photo_whose_only_box_is_no_face_is_left_out(tmp_path):
+    for seed, name in enumerate("abc"):
+        photo(tmp_path / f"{name}.jpg", texture(seed=seed))
+    rows = "a.jpg,10,10,70,70,Al,face,0\nb.jpg,10,10,70,70,Bo,hand,0\nc.jpg,10,10,70,70,Cy,face,1\n"
+    built = build_faces(write(tmp_path / "mine.csv", f"image,x1,y1,x2,y2,identity,class,invalid\n{rows}"), size=16)
+    assert rows_of(built)["identity"].tolist() == ["Al"]
+    assert built[0].description.skipped == {"class not used": 1, "marked invalid": 1}
