@@ -32,6 +32,8 @@ def assign_splits(sources: Sequence[Source], val_share: float, keep_people: bool
     ends = np.cumsum(list(map(len, sources)))
     for source, split in zip(sources, np.split(split_of_group[group], ends[:-1]), strict=True):
         source.split = split
+        if not keep_people:
+            _report_people_in_two_splits(source)
 
 
 def _held_out_groups(sources: Sequence[Source], group: np.ndarray, val_share: float) -> np.ndarray:
@@ -121,4 +123,18 @@ def _report_moved(sources: Sequence[Source], stated: np.ndarray, final: np.ndarr
         log.warning(
             "That leaves nothing in train. A score on people or photos that were trained on means nothing, so give val "
             "and test their own. Or join the splits, with --as-split val=train --as-split test=train."
+        )
+
+
+def _report_people_in_two_splits(source: Source) -> None:
+    """A detector learns no identities, so the stated splits are kept. `verify` will name these people, though."""
+    photo, person = source.appearances()
+    is_in_split = np.zeros((len(source.people), len(SPLITS)), bool)
+    is_in_split[person, source.split[photo]] = True
+    if len(names := source.people[is_in_split.sum(axis=1) > 1]):
+        log.warning(
+            "%s: its labels put %d people in two splits, such as %s. The splits are kept, and `verify` will object.",
+            source.name,
+            len(names),
+            names[0],
         )

@@ -8,7 +8,7 @@ from mtcnn_data.sources.settle.classes import check_chosen, class_counts
 from mtcnn_data.sources.settle.draft import Draft
 from mtcnn_data.sources.settled import Source
 from mtcnn_data.sources.settled import check_bad_photos as check_bad_photos
-from mtcnn_data.sources.survey import Survey, survey_here
+from mtcnn_data.sources.survey import Survey, survey_here, with_possible_copies
 
 
 def read_sources(
@@ -31,7 +31,8 @@ def read_sources(
         loose: Whether photos without labels make a dataset too.
         survey: Reads the facts of every photo, as a build needs them. Without it, photos are read only as far as their
             labels need.
-        limit: With a survey, only the photos of `Source.sample(limit)` are read and can be used.
+        limit: With a survey, only the photos of `Source.sample(limit)` can be used. Only those are read, and any
+            that may be copies of them.
         open_photos: False for a dry run, in which sizes are guessed.
         strict: Whether labels that do not fit their photos are an error. If not, `Source.refusals` has the messages.
     """
@@ -49,5 +50,5 @@ def read_sources(
 
     if open_photos:
         requests = [draft.request(limit, everything=survey is not None) for draft in drafts if draft.needs_survey]
-        (survey or survey_here)(requests)
+        (survey or survey_here)(with_possible_copies(requests) if limit else requests)
     return [draft.settle(strict) for draft in drafts]

@@ -63,6 +63,12 @@ class Request(NamedTuple):
 Survey = Callable[[Sequence[Request]], None]  # fills in the facts
 
 
+def with_possible_copies(requests: Sequence[Request]) -> list[Request]:
+    """Adds to each request the photos that are as long as any requested one. A copy's split decides its twin's."""
+    lengths = np.concatenate([np.empty(0, np.int64), *(files.length[rows] for files, rows in requests)])
+    return [Request(files, np.flatnonzero(np.isin(files.length, lengths))) for files, _ in requests]
+
+
 def read_facts(locations: Sequence[str]) -> np.ndarray:
     """FACTS for each photo. No pixel is decoded."""
     facts = []

@@ -40,7 +40,7 @@ class LeakFinder:
         for column, subject in (("image", "photos"), ("identity", "people")):
             if column in self._hashes and len(shared := self._in_two_splits(column)):
                 example, *_ = self._name(column, shared[0], column)
-                yield f"{len(shared):,} {subject} are in two splits, such as {example}."
+                yield f"{len(shared):,} {subject} are in two splits, such as {example}. Mend the labels."
         if "image_digest" in self._hashes:
             shared = self._in_two_splits("image_digest")
             count, copies = len(shared), [self._name("image_digest", digest, "image") for digest in shared[:_NAMED]]

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from mtcnn_data.core.arrays import hashes
-from mtcnn_data.core.errors import UserError
+from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.sources.source import Source
 from mtcnn_data.store.dataset import StoredDataset
 from mtcnn_models.core.weights import Model
@@ -43,7 +43,14 @@ class SplitRecord:
         by_content = all(_has_digests(dataset) for dataset in datasets)
         kind: KeyKind = "content" if by_content else "name"
         train = _keys_in(datasets, "train", kind)
-        val = np.setdiff1d(_keys_in(datasets, "val", kind), train)
+        listed_val = _keys_in(datasets, "val", kind)
+        val = np.setdiff1d(listed_val, train)
+        if len(val) < len(listed_val):
+            log.warning(
+                "%d photos are val in one of these datasets, and train in another. `evaluate` leaves them out, but "
+                "the val metrics of training count them. Build their sources in one command to give each one split.",
+                len(listed_val) - len(val),
+            )
         return cls(kind, val, np.unique(train >> _DROPPED_BITS))
 
     @classmethod

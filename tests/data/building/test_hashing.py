@@ -45,9 +45,10 @@ def test_a_finished_build_reads_only_the_photos_that_were_touched(bitmaps, fetch
     assert fetched == ["2.bmp"]
 
 
-def test_a_dry_run_opens_no_photo_and_a_limit_only_its_own(bitmaps, demo, fetched):
-    assert build([bitmaps, demo], size=12, dry_run=True)[0].status == "planned" and not fetched
-    assert set(rows_of(build(bitmaps, size=12, limit=2, workers=1))["image"]) == set(fetched) and len(set(fetched)) == 2
+def test_a_dry_run_opens_no_photo_and_a_limit_only_its_own(tmp_path, demo, fetched):
+    jpegs = own_dataset(tmp_path / "jpegs", [[f"{n}.jpg", 60, 40, 130, 120] for n in range(5)])
+    assert build([jpegs, demo], size=12, dry_run=True)[0].status == "planned" and not fetched
+    assert set(rows_of(build(jpegs, size=12, limit=2, workers=1))["image"]) == set(fetched) and len(set(fetched)) == 2
 
 
 def test_a_cache_that_cannot_be_written_costs_only_time(bitmaps, monkeypatch):

@@ -76,3 +76,15 @@ def test_people_who_share_a_photo_share_a_split(tmp_path):
         "Bo": {"test"},
         "Cy": {"val"},
     }
+
+
+def test_a_limit_takes_no_copy_of_a_test_photo_into_train(tmp_path):
+    own_dataset(tmp_path / "one", [[f"{n}.jpg", *BOX] for n in range(20)])
+    table(tmp_path / "two", "image,x1,y1,x2,y2,split", [f"t{n}.jpg,60,40,130,120,test" for n in range(20)], range(20))
+    assert set(rows_of(build(["one", "two"], size=12, limit=5))["split"]) == {"test"}
+
+
+def test_a_crop_build_keeps_stated_splits_that_share_a_person_and_says_so(tmp_path, caplog):
+    rows = ["a.jpg,Al,train,60,40,130,120", "b.jpg,Al,val,60,40,130,120"]
+    built = build(table(tmp_path / "set", "image,identity,split,x1,y1,x2,y2", rows, [0, 1]), size=12)
+    assert splits_by_photo(built).tolist() == ["train", "val"] and "1 people in two splits, such as Al" in caplog.text
