@@ -28,6 +28,7 @@ PAGES = [
             "detection",
             "training",
             "comparison",
+            "audit",
         )
     ),
 ]

@@ -4,6 +4,7 @@ import click
 
 from mtcnn_data import __version__
 from mtcnn_data.cli.program import Program
+from mtcnn_models.cli.audit import audit
 from mtcnn_models.cli.comparison import align, compare, embed, evaluate_pairs
 from mtcnn_models.cli.detection import detect, mine
 from mtcnn_models.cli.evaluation import boxes, landmarks, wider
@@ -17,7 +18,7 @@ def evaluate() -> None:
 
 @click.group(
     cls=Program,
-    commands=[train, mine, cascade, detect, align, compare, embed, evaluate, export],
+    commands=[train, mine, cascade, detect, align, compare, embed, audit, evaluate, export],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)
