@@ -10,6 +10,7 @@ from mtcnn_data.core import limits
 Size = Annotated[int, Meta(ge=4, le=limits.CROP_SIZE)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Seed = Annotated[int, Meta(ge=0, le=2**32 - 1)]
+Role = Literal["complete", "partial", "landmarks"]  # what a source's labels can teach a detector
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,47}\Z")]
 
 

@@ -41,6 +41,6 @@ class DamagedShard(UserError):
 
     def __init__(self, url: str, fault: str = "") -> None:
         # Without a fault, `url` is the whole message: that is how pickle and DataLoader make their copies.
-        cure = "Run `mtcnn-data verify`, then the build command again to mend it."
+        cure = "Run `mtcnn-data verify`, then the build command again to repair it."
         super().__init__(f"{url} {fault}. {cure}" if fault else url)
         self.url, self.fault = redact(url), fault

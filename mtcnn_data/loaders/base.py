@@ -88,7 +88,7 @@ class Loader(_OwnSampler, IterableDataset[Batch], Generic[Batch]):
         )
         if self._ranks.is_settled:
             self._check_ranks()
-        self._digest = _digest([np.array(shards.seals, np.uint64), *fingerprint])
+        self._digest = _digest([np.array(shards.digests, np.uint64), *fingerprint])
         self._position = _Position(0, 0)
         self._position_world_size = self.world_size  # the one for which the position's step is counted
         self._restored_in_worker = False

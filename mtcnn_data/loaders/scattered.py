@@ -37,7 +37,7 @@ class ScatteredReader(Reader):
 
     def block(self, shard: int, offset: int, block: memoryview) -> None:
         record = memoryview(self._fetched.get((shard, offset), b""))
-        if len(record) == len(block) and tar.is_intact(record, self.shards.seals[shard], offset):
+        if len(record) == len(block) and tar.is_intact(record, self.shards.digests[shard], offset):
             block[:] = record
         else:
             super().block(shard, offset, block)

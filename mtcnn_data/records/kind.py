@@ -27,7 +27,10 @@ Pictures = np.ndarray | list[np.ndarray]  # uint8 RGB: (N, S, S, 3), or a list o
 
 
 class Quotas(NamedTuple):
-    """How many records some photos are to give, in Q rows. A task never splits a row. The rows follow the photos."""
+    """How many records some photos are to give: Q entries, each for a face or a whole photo, sorted by photo.
+
+    An entry always belongs to one task.
+    """
 
     photo: np.ndarray  # (Q,) the photo's index
     face: np.ndarray  # (Q,) the face's index in that photo, or -1 for the photo as a whole

@@ -26,12 +26,12 @@ SHARD_PATH = re.compile(r"shards/([\w-]+)/((train|val|test)-\d{6,})\.tar", re.AS
 
 
 class Shard(msgspec.Struct, frozen=True):
-    """One tar file and its part of the manifest. `seal` is the digest of its records, which seeds their checksums."""
+    """One tar file and its part of the manifest."""
 
     path: str
     rows: int
     bytes: int
-    seal: str
+    digest: str = msgspec.field(name="seal")  # of its records, in hex; it seeds their checksums
     manifest_bytes: int
     manifest_checksum: str
 

@@ -17,7 +17,7 @@ from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.core.geometry import KINDS
 from mtcnn_data.io import storage
 from mtcnn_data.store.dataset import dataset_of
-from mtcnn_data.store.manifest import SEALS_ATTRIBUTE, TARGET_COLUMNS
+from mtcnn_data.store.manifest import DIGESTS_ATTRIBUTE, TARGET_COLUMNS
 from mtcnn_data.store.reader import Shards, group_by_value
 
 _ADDRESS = ("key", "shard", "offset")
@@ -61,7 +61,7 @@ class FrameRows:
         self._stored: dict[str, pa.Array] = {}
         # Rows without a window may have a user's own `label`, which means nothing to us.
         self._about_the_window = _ABOUT_THE_WINDOW if set(_WINDOW) <= set(shards.column_types) else set()
-        self._check_seals()
+        self._check_shard_digests()
         self.positions = self._locate()
         self._check_origin()
 
@@ -132,10 +132,10 @@ class FrameRows:
     def _is_label(self, name: str) -> bool:
         return name in ("label", "kind") and name in self._about_the_window
 
-    def _check_seals(self) -> None:
-        seen = self._frame.attrs.get(SEALS_ATTRIBUTE, {})
+    def _check_shard_digests(self) -> None:
+        seen = self._frame.attrs.get(DIGESTS_ATTRIBUTE, {})
         for dataset, shard in self._shards.listed:
-            if seen.get(shard.path, shard.seal) != shard.seal:
+            if seen.get(shard.path, shard.digest) != shard.digest:
                 raise UserError(f"The DataFrame was read before {dataset.paths.name} was rebuilt. {_READ_AGAIN}")
 
     def _locate(self) -> np.ndarray:
@@ -163,12 +163,7 @@ class FrameRows:
         """Refuses any difference from the manifest that the frame cannot show to be an edit."""
         shared = [name for name in self._shards.column_types if name in self._frame and name not in _ADDRESS]
         origin = [name for name in shared if name in _ORIGIN]
-        if set(_WINDOW) <= set(shared):
-            unproven = []
-        elif set(_PHOTO) & set(shared):
-            unproven = [name for name in shared if name in self._about_the_window]
-        else:
-            unproven = [name for name in shared if name not in _ORIGIN]
+        unproven = self._edits_that_could_be_a_rebuild(shared)
         self._read_together([*origin, *unproven])
         proof = ", ".join(f"`{name}`" for name in ("image", *_WINDOW) if name in self._shards.column_types)
         for name in origin:
@@ -187,6 +182,14 @@ class FrameRows:
                 )
         if set(shared) <= {"split"}:
             log.warning("This DataFrame has no column that would show a rebuild. Keep %s in it.", proof)
+
+    def _edits_that_could_be_a_rebuild(self, shared: list[str]) -> list[str]:
+        """Those of the frame's columns that must equal the manifest's, since it lacks what would prove an edit."""
+        if set(_WINDOW) <= set(shared):  # a row's window proves which record it is
+            return []
+        if set(_PHOTO) & set(shared):  # its photo proves only what is said of the photo
+            return [name for name in shared if name in self._about_the_window]
+        return [name for name in shared if name not in _ORIGIN]
 
     def _read_together(self, names: Iterable[str]) -> None:
         if missing := [name for name in names if name not in self._stored]:

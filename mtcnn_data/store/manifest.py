@@ -12,7 +12,7 @@ from mtcnn_data.core.arrow import Column, row_indices, table
 from mtcnn_data.core.geometry import BOX_COLUMNS, POINT_COLUMNS
 
 FORMAT_VERSION = 1
-SEALS_ATTRIBUTE = "mtcnn_data.seals"  # in `DataFrame.attrs`: the digests of shards by path, when the frame was read
+DIGESTS_ATTRIBUTE = "mtcnn_data.shard_digests"  # in `DataFrame.attrs`: by path, when the frame was read
 TARGET_COLUMNS = (*BOX_COLUMNS, *POINT_COLUMNS)
 
 
@@ -59,6 +59,8 @@ def with_columns(schema: pa.Schema, columns: Mapping[str, str]) -> pa.Schema:
     return pa.schema([*schema, *further], schema.metadata)
 
 
-def stamped(schema: pa.Schema, shard_path: str, seal: str) -> pa.Schema:
-    """The schema of one shard's part. pandas keeps its seal in `DataFrame.attrs`, which tells a stale frame."""
-    return schema.with_metadata({**schema.metadata, b"PANDAS_ATTRS": json.dumps({SEALS_ATTRIBUTE: {shard_path: seal}})})
+def stamped(schema: pa.Schema, shard_path: str, digest: str) -> pa.Schema:
+    """The schema of one shard's part. pandas keeps its digest in `DataFrame.attrs`, which tells a stale frame."""
+    return schema.with_metadata(
+        {**schema.metadata, b"PANDAS_ATTRS": json.dumps({DIGESTS_ATTRIBUTE: {shard_path: digest}})}
+    )

@@ -29,7 +29,7 @@ class Shards:
     Attributes:
         kind: Of their records.
         size: The side of every picture, in pixels.
-        listed: Each shard with its dataset. A shard's index is its place here, and in `urls`, `seals` and `lengths`.
+        listed: Each shard with its dataset. A shard's index is its place here, and in `urls`, `digests` and `lengths`.
         lengths: The bytes of each shard's records.
         starts: The position of each shard's first row, and then the number of rows.
     """
@@ -44,7 +44,7 @@ class Shards:
         self.size = datasets[0].description.size
         self.listed = [(dataset, shard) for dataset in datasets for shard in dataset.shards]
         self.urls = [dataset.paths.tar(shard.name) for dataset, shard in self.listed]
-        self.seals = [int(shard.seal, 16) for _, shard in self.listed]
+        self.digests = [int(shard.digest, 16) for _, shard in self.listed]
         self.lengths = [shard.bytes - len(tar.END) for _, shard in self.listed]
         self.starts = np.cumsum([0, *(shard.rows for _, shard in self.listed)])
         self.kind = datasets[0].kind
@@ -193,7 +193,7 @@ class Reader:
                     filled = file.readinto(block)
             except FileNotFoundError:
                 raise DamagedShard(url, "is missing") from None
-            if filled == len(block) and tar.is_intact(block, self.shards.seals[shard], offset):
+            if filled == len(block) and tar.is_intact(block, self.shards.digests[shard], offset):
                 return
         raise DamagedShard(url, f"fails its checksum at byte {offset:,}" if filled == len(block) else "is cut short")
 
@@ -225,7 +225,7 @@ class Reader:
         start = extent * shards.extent_bytes
         stop = min(start + shards.extent_bytes, shards.lengths[shard])
         self._make_room()
-        coming = self._threads.submit(shards.cache.open, shards.urls[shard], shards.seals[shard], start, stop)
+        coming = self._threads.submit(shards.cache.open, shards.urls[shard], shards.digests[shard], start, stop)
         self._open[shard, extent] = coming
         return coming
 
@@ -241,7 +241,7 @@ class Reader:
             start = extent * shards.extent_bytes
             if refetch:
                 _close(self._open.pop((shard, extent), None))
-                shards.cache.forget(shards.urls[shard], shards.seals[shard], start)
+                shards.cache.forget(shards.urls[shard], shards.digests[shard], start)
             file = self._remote_extent(shard, extent).result()
             file.seek(max(offset - start, 0))
             filled += file.readinto(block[filled:])

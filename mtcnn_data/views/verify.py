@@ -69,7 +69,7 @@ def _check_bytes(dataset: StoredDataset, shard: Shard, part: pa.Table) -> None:
     url, kind = dataset.paths.tar(shard.name), dataset.kind
     block_edges = [*numbers(part["offset"])[:: kind.block_rows].tolist(), shard.bytes - len(tar.END)]
     step = max(1, EXTENT_BYTES // block_edges[1])
-    digest = int(shard.seal, 16)
+    digest = int(shard.digest, 16)
     try:
         with storage.open_file(url) as file:
             for first in range(0, len(block_edges) - 1, step):

@@ -11,12 +11,13 @@ from mtcnn_data.core.arrow import numbers
 from mtcnn_data.core.errors import UserError
 from mtcnn_data.records.crops import export, layout
 from mtcnn_data.records.crops.charts import crop_charts
-from mtcnn_data.records.crops.quotas import assign_roles, crop_quotas
+from mtcnn_data.records.crops.quotas import crop_quotas
 from mtcnn_data.records.crops.reader import CropReader
 from mtcnn_data.records.crops.settings import CropSettings
 from mtcnn_data.records.crops.writer import CropRequest, write_crops
 from mtcnn_data.records.export_folder import ExportFolder
 from mtcnn_data.records.kind import Charts, Marks, Quotas, RecordKind, Row, ShardContents, Task
+from mtcnn_data.records.roles import assign_roles
 from mtcnn_data.sources.columns import AnnotatedPhotos
 from mtcnn_data.sources.photo import Skip
 from mtcnn_data.sources.source import Source
@@ -24,6 +25,11 @@ from mtcnn_data.store.dataset import StoredDataset
 from mtcnn_data.store.manifest import TARGET_COLUMNS
 from mtcnn_data.store.reader import Reader
 
+_ROLES = {
+    "complete": "every face is labelled, so it gives all kinds",
+    "partial": "partly labelled; it gives all kinds",
+    "landmarks": "it gives landmark crops only",
+}
 _LARGEST_OFFSET = 5  # no window with an IoU of 0.2 lies further from its face, in its own sides
 
 
@@ -50,7 +56,8 @@ class Crops(RecordKind):
             )
 
     def assign_roles(self, sources: Sequence[Source]) -> list[str]:
-        return assign_roles(sources, self.settings.roles)
+        assign_roles(sources, self.settings.roles)
+        return [f"{source}; {_ROLES[source.role]} (role: {source.role})." for source in sources]
 
     def quotas(self, photos: AnnotatedPhotos) -> tuple[Quotas, list[Skip]]:
         return crop_quotas(photos, self.settings)

@@ -1,43 +1,15 @@
-"""Which sources and faces give crops, and how many of each kind."""
-
-from collections.abc import Mapping, Sequence
+"""Which faces give crops, and how many of each kind."""
 
 import numpy as np
 
 from mtcnn_data.core import geometry
 from mtcnn_data.core.arrays import ranges
-from mtcnn_data.core.errors import UserError
 from mtcnn_data.core.geometry import KINDS, LANDMARK, NEGATIVE, PART, POSITIVE
-from mtcnn_data.recipe import plain_key
 from mtcnn_data.records.crops.settings import CropSettings
 from mtcnn_data.records.kind import Quotas
 from mtcnn_data.sources.columns import FLAW, LANDMARKS, AnnotatedPhotos
 from mtcnn_data.sources.photo import OTHER_CLASS, Skip
-from mtcnn_data.sources.source import Source
 from mtcnn_data.sources.usable import reasons_left_out
-
-_ROLES = {
-    "complete": "every face is labelled, so it gives all kinds",
-    "partial": "partly labelled; it gives all kinds",
-    "landmarks": "it gives landmark crops only",
-}
-
-
-def assign_roles(sources: Sequence[Source], chosen: Mapping[str, str]) -> list[str]:
-    """Sets each source's role, and returns a sentence on each.
-
-    The public sets draw their boxes by different conventions. So beside a fully labelled source, CelebA gives only
-    landmark crops, unless the user has `chosen` otherwise.
-    """
-    chosen = {plain_key(name): role for name, role in chosen.items()}
-    if unknown := chosen.keys() - {plain_key(source.name) for source in sources}:
-        names = ", ".join(source.name for source in sources)
-        raise UserError(f"A role is set for `{min(unknown)}`, but the sources are: {names}.")
-    has_complete = any(chosen.get(plain_key(source.name), source.role) == "complete" for source in sources)
-    for source in sources:
-        is_celeba = source.name.partition("-")[0] == "celeba"
-        source.role = chosen.get(plain_key(source.name), "landmarks" if has_complete and is_celeba else source.role)
-    return [f"{source}; {_ROLES[source.role]} (role: {source.role})." for source in sources]
 
 
 def crop_quotas(photos: AnnotatedPhotos, settings: CropSettings) -> tuple[Quotas, list[Skip]]:

@@ -6,10 +6,9 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Meta
 
 from mtcnn_data.core import limits
-from mtcnn_data.settings import BuildSettings, Name, Share
+from mtcnn_data.settings import BuildSettings, Name, Role, Share
 
 Count = Annotated[int, Meta(ge=0, le=limits.CROPS_PER_FACE)]
-Role = Literal["complete", "partial", "landmarks"]
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from mtcnn_data.windows.targets import targets
 
 
 class CropRequest(NamedTuple):
-    """The windows that are wanted of one photo, in Q rows."""
+    """The windows that are wanted of one photo: its Q entries of the quotas."""
 
     image: LazyImage
     faces: np.ndarray  # (F, FACE_WIDTH) all its labelled faces, as in `AnnotatedPhotos`

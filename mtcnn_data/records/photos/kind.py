@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 from mtcnn_data.core import arrow, geometry
 from mtcnn_data.core.arrow import Column, numbers
 from mtcnn_data.images.picture import LazyImage
-from mtcnn_data.records.crops.quotas import assign_roles
 from mtcnn_data.records.export_folder import ExportFolder
 from mtcnn_data.records.jpeg import Cutout, JpegKind
 from mtcnn_data.records.kind import Charts, Marks, Pictures, Quotas, Row, ShardContents, Task
@@ -21,6 +20,7 @@ from mtcnn_data.records.photos.edits import checked_labels
 from mtcnn_data.records.photos.layout import COMPLETE, LANDMARKS_ONLY, PARTIAL, FaceLists
 from mtcnn_data.records.photos.settings import PhotoSettings
 from mtcnn_data.records.photos.shrink import fitted_jpeg, fitted_size
+from mtcnn_data.records.roles import assign_roles
 from mtcnn_data.sources.columns import FLAW, AnnotatedPhotos
 from mtcnn_data.sources.photo import OTHER_CLASS, OUT_OF_RANGE, Skip
 from mtcnn_data.sources.source import Source

@@ -5,8 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from mtcnn_data.records.crops.settings import Role
-from mtcnn_data.settings import BuildSettings, Name
+from mtcnn_data.settings import BuildSettings, Name, Role
 
 LongestSide = Annotated[int, Meta(ge=32, le=8192)]
 

@@ -145,7 +145,7 @@ def test_a_frame_of_faces_from_before_a_rebuild_is_refused(rebuilt, use):
 
 def test_a_frame_that_carries_other_seals_is_refused(rows):
     frame = rows[["shard", "offset"]]
-    frame.attrs[frames.SEALS_ATTRIBUTE] = {frame["shard"][0]: "0"}
+    frame.attrs[frames.DIGESTS_ATTRIBUTE] = {frame["shard"][0]: "0"}
     with pytest.raises(UserError, match="before crops-12 was rebuilt"):
         load(frame)
 
