@@ -13,6 +13,7 @@ class Program(click.Group):
     """Turns a user's mistake or a failing disk into one message and a non-zero status."""
 
     def invoke(self, context: click.Context) -> Any:
+        """Runs a command in a tuned process, with the log on stderr."""
         log.handlers, log.propagate = [logging.StreamHandler()], False
         log.setLevel(logging.INFO)
         tune_own_process()

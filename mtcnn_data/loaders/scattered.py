@@ -36,6 +36,7 @@ class ScatteredReader(Reader):
         return b""
 
     def block(self, shard: int, offset: int, block: memoryview) -> None:
+        """As `Reader.block`, from what has been fetched if that is intact."""
         record = memoryview(self._fetched.get((shard, offset), b""))
         if len(record) == len(block) and tar.is_intact(record, self.shards.digests[shard], offset):
             block[:] = record

@@ -96,9 +96,11 @@ class JpegKind(RecordKind):
 
     @classmethod
     def record_bytes(cls, size: int) -> int:
+        """An estimate: the tar's overhead, and half a byte a pixel."""
         return 5 * tar.TAR_BLOCK + size * size // 2
 
     def write(self, task: Task, key_prefixes: Mapping[int, str]) -> Iterator[ShardContents]:
+        """Encodes the `cutouts`, in their order."""
         photos = task.photos
         skipped: list[Skip] = []
         cutouts, jpegs = [], []
@@ -141,6 +143,7 @@ class JpegKind(RecordKind):
 
     @classmethod
     def read_images(cls, reader: Reader, positions: np.ndarray) -> Pictures:
+        """uint8 (N, S, S, 3)."""
         places = reader.shards.rows(positions, ["offset", "length"])
         return read_jpegs(reader, positions, numbers(places["offset"]), numbers(places["length"]))
 

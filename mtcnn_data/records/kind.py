@@ -46,6 +46,7 @@ class Task(NamedTuple):
 
     @property
     def split(self) -> str:
+        """`train`, `val` or `test`."""
         return self.name.partition("-")[0]
 
 

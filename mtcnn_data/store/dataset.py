@@ -42,6 +42,7 @@ class Shard(msgspec.Struct, frozen=True):
 
     @property
     def split(self) -> str:
+        """`train`, `val` or `test`."""
         return self.name.partition("-")[0]
 
 
@@ -99,30 +100,37 @@ class Paths:
 
     @property
     def manifest(self) -> str:
+        """The folder of Parquet parts."""
         return f"{self.root}/manifests/{self.name}"
 
     @property
     def shards(self) -> str:
+        """The folder of tar files."""
         return f"{self.root}/shards/{self.name}"
 
     @property
     def description(self) -> str:
+        """The JSON file, which is written last."""
         return f"{self.manifest}.json"
 
     @property
     def skipped(self) -> str:
+        """The table of what was left out."""
         return f"{self.manifest}.skipped.parquet"
 
     @property
     def pairs(self) -> str:
+        """The table of listed pairs."""
         return f"{self.manifest}.pairs.parquet"
 
     @property
     def staging(self) -> str:
+        """The folder of unfinished work."""
         return f"{self.root}/.staging/{self.name}"
 
     @property
     def damage_list(self) -> str:
+        """Where `verify` notes the shards to repair."""
         return f"{self.staging}/damaged.json"
 
     def tar(self, shard: str) -> str:
@@ -179,6 +187,7 @@ class StoredDataset:
 
     @property
     def shards(self) -> list[Shard]:
+        """In the manifest's order."""
         return self.description.shards
 
     @property

@@ -1,10 +1,10 @@
 """Marks on pictures, and pictures as files."""
 
 import io
-from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from mtcnn_data.core.errors import UserError
@@ -37,6 +37,7 @@ def mark_ignored(canvas: np.ndarray, box: np.ndarray) -> None:
 
 
 def encode(pixels: np.ndarray, format: str = "PNG") -> bytes:
+    """uint8 (H, W, 3) pixels as the bytes of a file, in one of Pillow's formats."""
     Image.fromarray(pixels).save(buffer := io.BytesIO(), format, quality=92, compress_level=3)
     return buffer.getvalue()
 
@@ -49,7 +50,8 @@ def check_png(path: storage.Location) -> None:
         raise UserError(f"{path} exists, and was not drawn by this program. Choose another name.")
 
 
-def write_png(path: storage.Location, pixels: Any) -> str:
+def write_png(path: storage.Location, pixels: ArrayLike) -> str:
+    """Writes uint8 (H, W, 3) pixels as a PNG that is signed as ours, and returns its path."""
     from PIL.PngImagePlugin import PngInfo
 
     check_png(path)

@@ -60,9 +60,11 @@ class AlignedFaces(Faces):
         self.detector = detector
 
     def further_recipe(self, size: int) -> dict[str, Any]:
+        """The detector decides the pictures too."""
         return {"weights": [net.digest() for net in self.detector.stages.nets]}
 
     def cutouts(self, photos: AnnotatedPhotos, sizes: Sequence[int], skipped: list[Skip]) -> Iterator[Cutout]:
+        """Searches several photos at once. A face that is not found is framed by its labels."""
         searches = (
             _Search.of(row, image, labelled)
             for row, image in readable_images(photos, skipped, whole=True)

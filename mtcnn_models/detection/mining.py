@@ -37,9 +37,11 @@ class MinedCrops(Crops):
         self._digests = [net.digest() for net in nets]
 
     def further_recipe(self, size: int) -> dict[str, Any]:
+        """The digests of the nets that propose for this size."""
         return {"weights": self._digests[: _NETS_NEEDED[size]]}
 
     def propose(self, request: CropRequest, sizes: Sequence[int]) -> list[np.ndarray]:
+        """Labelled windows for each size, from those that reach its net."""
         return self.miner(request, sizes)
 
 

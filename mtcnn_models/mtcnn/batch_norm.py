@@ -23,6 +23,7 @@ class BatchNormLayer(nn.Module):
         self.norm.weight.requires_grad_(False)
 
     def forward(self, x: Tensor) -> Tensor:
+        """The layer's map and pooling, then BatchNorm, then its PReLU."""
         x = self.layer.pool(self.layer.mapped(x))
         norm = self.norm
         training = self.training and len(x) > 1  # a batch of one row has no variance

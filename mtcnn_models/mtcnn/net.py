@@ -67,6 +67,7 @@ class Layer(nn.Module):
         return self.map(x.permute(0, 2, 3, 1).flatten(1) if isinstance(self.map, nn.Linear) else x)
 
     def forward(self, x: Tensor) -> Tensor:
+        """The convolution or linear map, then PReLU, then any pooling."""
         return self.pool(F.prelu(self.mapped(x), self.slope))
 
 

@@ -36,4 +36,5 @@ class NetSettings(Scoring, TrainSettings):
     landmark_score: Weight = 0.0  # the weight with which landmark crops count as faces
 
     def for_inference(self) -> dict[str, dict[str, Any]]:
+        """The fields of `Scoring`, which are stored with the weights."""
         return {"scoring": {field.name: getattr(self, field.name) for field in fields(Scoring)}}

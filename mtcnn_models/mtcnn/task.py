@@ -60,13 +60,16 @@ class CropTask(TrainingTask):
         self.register_buffer("saw_landmarks", torch.tensor(False))
 
     def forward(self, batch: CropBatch) -> dict[str, Tensor]:
+        """The weighted score, box and landmark losses."""
         self.saw_landmarks |= batch.has_landmarks.any()
         return losses(self.net(batch.images), batch, self.settings)
 
     def matrices(self) -> Iterable[Tensor]:
+        """The weights of the hidden layers."""
         return [weight for weight in self.net.layers.parameters() if weight.ndim > 1]
 
     def validate(self) -> dict[str, float]:
+        """Scores on the first batches of the val split; none without one."""
         if self.val is None:
             return {}
         self.val.set_epoch(0)  # the same rows each time
@@ -85,6 +88,7 @@ class CropTask(TrainingTask):
         return {name: float(values.float().mean()) for name, values in scores.items() if len(values)}
 
     def finished(self) -> Net:
+        """A copy with BatchNorm folded in, which records its photos and whether it learnt landmarks."""
         net = copy.deepcopy(self.net).eval()
         if self.settings.normalise:
             net.layers = nn.Sequential(*(layer.folded() for layer in net.layers))  # type: ignore[operator]

@@ -56,14 +56,17 @@ class Crops(RecordKind):
             )
 
     def assign_roles(self, sources: Sequence[Source]) -> list[str]:
+        """A role decides which kinds of crop a source gives."""
         assign_roles(sources, self.settings.roles)
         return [f"{source}; {_ROLES[source.role]} (role: {source.role})." for source in sources]
 
     def quotas(self, photos: AnnotatedPhotos) -> tuple[Quotas, list[Skip]]:
+        """The settings' counts, for each usable face and for each photo's background."""
         return crop_quotas(photos, self.settings)
 
     @classmethod
     def record_bytes(cls, size: int) -> int:
+        """Exact, since all crops of a size have one length."""
         return layout.CropLayout(size).length
 
     def propose(self, request: CropRequest, sizes: Sequence[int]) -> list[np.ndarray]:
@@ -78,15 +81,18 @@ class Crops(RecordKind):
         return [windows] * len(sizes)
 
     def write(self, task: Task, key_prefixes: Mapping[int, str]) -> Iterator[ShardContents]:
+        """Cuts the windows that `propose` gives."""
         return write_crops(task, key_prefixes, self.propose, self.settings.seed)
 
     @classmethod
     def extent_bytes(cls, size: int, wanted_bytes: int) -> int:
+        """A whole number of blocks."""
         block_bytes = cls.block_rows * cls.record_bytes(size)
         return block_bytes * max(1, wanted_bytes // block_bytes)
 
     @classmethod
     def read_images(cls, reader: Reader, positions: np.ndarray) -> np.ndarray:
+        """uint8 (N, S, S, 3)."""
         count, size = len(positions), reader.shards.size
         pixels = np.empty((count, size, size, 3), np.uint8)
         CropReader(reader).read(positions, pixels, np.empty(count, layout.TARGETS), np.arange(count))
@@ -94,12 +100,14 @@ class Crops(RecordKind):
 
     @classmethod
     def agrees_with_manifest(cls, records: memoryview, rows: pa.Table, size: int) -> bool:
+        """Compares the binary copy of each record's targets."""
         record = layout.CropLayout(size)
         stored = np.frombuffer(records, np.uint8).reshape(-1, record.length)[:, record.targets]
         return stored.tobytes() == layout.pack_targets(numbers(rows["label"]), _targets(rows)).tobytes()
 
     @classmethod
     def count_unsound(cls, rows: pa.Table, recipe: Mapping[str, Any]) -> int:
+        """Each row's IoU and targets must suit its label."""
         iou, values = numbers(rows["iou"]), _targets(rows)
         landmarks = values[:, 4:].reshape(-1, 5, 2)
         has_box = (np.abs(values[:, :4]) <= _LARGEST_OFFSET).all(axis=1)
@@ -117,22 +125,26 @@ class Crops(RecordKind):
 
     @classmethod
     def copies_across_splits(cls, dataset: StoredDataset) -> list[tuple[str, str]]:
+        """By the pixels that their crops share."""
         from mtcnn_data.records.crops.copies import copies_across_splits  # it needs OpenCV
 
         return copies_across_splits(dataset)
 
     @classmethod
     def marks(cls, row: Row) -> Marks:
+        """The stored targets, with the kind and the IoU as the caption."""
         values = np.array([row[name] for name in TARGET_COLUMNS])
         caption = f"{row['kind']} {row['iou']:.2f}"
         return Marks(caption, geometry.offsets_as_box(values[:4]), values[4:].reshape(5, 2), order=row["label"])
 
     @classmethod
     def charts(cls, dataset: StoredDataset) -> Charts:
+        """IoUs, sizes and targets, by kind of crop."""
         return crop_charts(dataset)
 
     @classmethod
     def export(cls, pictures: Iterable[tuple[np.ndarray, Row]], folder: ExportFolder, layout: str) -> None:
+        """In the layout `folders` or `lists`."""
         export.LAYOUTS[layout](pictures, folder)
 
 

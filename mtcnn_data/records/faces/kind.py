@@ -72,6 +72,7 @@ class Faces(JpegKind):
         self._aligned_sources: set[str] = set()
 
     def assign_roles(self, sources: Sequence[Source]) -> list[str]:
+        """Also notes which sources have boxes, and which are aligned already."""
         self._boxed_sources = {source.name for source in sources if source.count.any()}
         self._aligned_sources = {source.name for source in sources if source.is_aligned}
         if self._aligned_sources and self.settings.template is None:
@@ -90,6 +91,7 @@ class Faces(JpegKind):
         return sentence + size_advice(source, self.settings.size) if could_keep else sentence
 
     def quotas(self, photos: AnnotatedPhotos) -> tuple[Quotas, list[Skip]]:
+        """A record for each usable face, or one for a photo that is stored whole."""
         owner = np.repeat(np.arange(len(photos)), photos.count)
         reasons = reasons_left_out(photos.faces, _SMALLEST_FACE)
         faces = np.bincount(owner[reasons == ""], minlength=len(photos))
@@ -111,6 +113,7 @@ class Faces(JpegKind):
     def cut(
         self, photos: AnnotatedPhotos, row: int, image: LazyImage, sizes: Sequence[int], skipped: list[Skip]
     ) -> list[Cutout]:
+        """Each face, framed by its labels."""
         if photos.origin(row).name in self._aligned_sources and image.width == image.height:
             pictures = [prealigned_face(image, size, self.template) for size in sizes]
             return [Cutout(row, pictures, -1, {ALIGNED: True}, ALIGNED)]
@@ -135,6 +138,7 @@ class Faces(JpegKind):
 
     @classmethod
     def charts(cls, dataset: StoredDataset) -> Charts:
+        """The number of photos of each person."""
         named = dataset.table(["source", "identity"]).drop_null()
         people = named.group_by(["source", "identity"]).aggregate([([], "count_all")])
         present = {count.kind for count in dataset.description.counts}

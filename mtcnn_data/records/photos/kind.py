@@ -53,10 +53,12 @@ class Photos(JpegKind):
     settings: PhotoSettings
 
     def assign_roles(self, sources: Sequence[Source]) -> list[str]:
+        """A role decides what counts as background."""
         assign_roles(sources, self.settings.roles)
         return [f"{source}; {_ROLES[source.role]} (role: {source.role})." for source in sources]
 
     def quotas(self, photos: AnnotatedPhotos) -> tuple[Quotas, list[Skip]]:
+        """A record for each photo that can teach something."""
         owner = np.repeat(np.arange(len(photos)), photos.count)
         needs_landmarks = np.array([origin.role == LANDMARKS_ONLY for origin in photos.origins])[photos.source]
         reasons = reasons_left_out(photos.faces, 0, needs_landmarks[owner])
@@ -70,9 +72,11 @@ class Photos(JpegKind):
 
     @classmethod
     def record_bytes(cls, size: int) -> int:
+        """An estimate, for a photo whose longer side is `size`."""
         return 5 * tar.TAR_BLOCK + size * size // 6
 
     def write(self, task: Task, key_prefixes: Mapping[int, str]) -> Iterator[ShardContents]:
+        """A photo's row has those of the users' own values that all its faces share."""
         photos = task.photos
         attributes = {name: _with_shared_values(values, photos) for name, values in photos.attributes.items()}
         return super().write(task._replace(photos=replace(photos, attributes=attributes)), key_prefixes)
@@ -80,6 +84,7 @@ class Photos(JpegKind):
     def cut(
         self, photos: AnnotatedPhotos, row: int, image: LazyImage, sizes: Sequence[int], skipped: list[Skip]
     ) -> list[Cutout]:
+        """The whole photo, shrunk to fit each size, with its labels."""
         jpegs = [fitted_jpeg(image, size, self.settings.quality) for size in sizes]
         first, role = photos.first[row], photos.origin(row).role
         faces = photos.faces[first : first + photos.count[row]]
@@ -95,6 +100,7 @@ class Photos(JpegKind):
         return [Cutout(row, jpegs, values=values)]
 
     def own_columns(self, cutouts: Sequence[Cutout], size: int) -> dict[str, Column]:
+        """The sizes, and the faces in the stored photo's pixels."""
         photos = [cutout.values for cutout in cutouts]
         original = np.array([photo["image_size"] for photo in photos]).reshape(-1, 2)
         stored = np.array([fitted_size(width, height, size) for width, height in original.tolist()]).reshape(-1, 2)
@@ -114,20 +120,24 @@ class Photos(JpegKind):
         }
 
     def own_json(self, columns: Mapping[str, Column], count: int) -> list[dict[str, Any]]:
+        """The same labels as the manifest has."""
         return layout.json_fields(arrow.table(pa.schema(map(self.schema.field, layout.JSON_COLUMNS)), columns))
 
     @classmethod
     def read_images(cls, reader: Reader, positions: np.ndarray) -> Pictures:
+        """A list of uint8 (H, W, 3) arrays, since photos differ in shape."""
         return list(cls.each_image(reader, positions))
 
     @classmethod
     def each_image(cls, reader: Reader, positions: np.ndarray) -> Iterator[np.ndarray]:
+        """One photo at a time, to bound the memory."""
         places = reader.shards.rows(positions, ["offset", "length"]).to_pylist()
         for shard, place in zip(reader.shards.shard_of(positions).tolist(), places, strict=True):
             yield np.ascontiguousarray(read_photo(reader, shard, place["offset"], place["length"]).pixels[..., :3])
 
     @classmethod
     def edited_json(cls, frame: "FrameRows") -> dict[str, pa.Array]:
+        """The labels, if the frame has changed any `role` or `faces`."""
         if not frame.has_edits(["role", "faces"]):
             return {}
         checked_labels(frame)
@@ -136,6 +146,7 @@ class Photos(JpegKind):
 
     @classmethod
     def agrees_with_manifest(cls, records: memoryview, rows: pa.Table, size: int) -> bool:
+        """Compares each record's JSON."""
         offsets = numbers(rows["offset"])
         for start, fields in zip((offsets - offsets[0]).tolist(), layout.json_fields(rows), strict=True):
             json_start = start + tar.TAR_BLOCK + tar.padded_length(len(tar.first_member(records[start:])))
@@ -145,6 +156,7 @@ class Photos(JpegKind):
 
     @classmethod
     def count_unsound(cls, rows: pa.Table, recipe: Mapping[str, Any]) -> int:
+        """A photo must fit the size, and its faces must be sound and as many as it counts."""
         faces = FaceLists.from_column(rows["faces"].combine_chunks())
         is_unsound = np.maximum(numbers(rows["width"]), numbers(rows["height"])) > recipe["size"]
         is_unsound |= numbers(rows["face_count"]) != faces.count_usable()
@@ -153,14 +165,17 @@ class Photos(JpegKind):
 
     @classmethod
     def marks(cls, row: Row) -> Marks:
+        """Every face, and the regions to ignore."""
         return views.photo_marks(row)
 
     @classmethod
     def charts(cls, dataset: StoredDataset) -> Charts:
+        """The faces' sizes and numbers."""
         return views.photo_charts(dataset)
 
     @classmethod
     def export(cls, pictures: Iterable[tuple[np.ndarray, Row]], folder: ExportFolder, layout: str) -> None:
+        """JPEG files, and a table of their faces."""
         views.export_photos(pictures, folder)
 
 
