@@ -4,7 +4,6 @@ import io
 
 import cv2
 import numpy as np
-from numpy.typing import ArrayLike
 from PIL import Image
 
 from mtcnn_data.core.errors import UserError
@@ -50,7 +49,7 @@ def check_png(path: storage.Location) -> None:
         raise UserError(f"{path} exists, and was not drawn by this program. Choose another name.")
 
 
-def write_png(path: storage.Location, pixels: ArrayLike) -> str:
+def write_png(path: storage.Location, pixels: np.ndarray | Image.Image) -> str:
     """Writes uint8 (H, W, 3) pixels as a PNG that is signed as ours, and returns its path."""
     from PIL.PngImagePlugin import PngInfo
 
