@@ -15,6 +15,7 @@ from mtcnn_data.sources.keypoints import NO_LANDMARKS, Keypoints, five_landmarks
 from mtcnn_data.sources.locate import PhotoLocator
 from mtcnn_data.sources.packs import Pack
 from mtcnn_data.sources.photo import SOUND
+from mtcnn_data.sources.sheet import plain_ids
 from mtcnn_data.sources.spill import SpilledArray
 
 BATCH_ROWS = 1 << 14
@@ -207,9 +208,9 @@ class Labels:
         rows["photo"] = photo
         rows["box"] = np.nan if box is None else box
         rows["landmarks"] = np.nan if landmarks is None else landmarks
-        rows["label"] = 0 if label is None else self.classes.of(label)
+        rows["label"] = 0 if label is None else self.classes.of(plain_ids(label))
         rows["flaw"] = SOUND if flaw is None else flaw
-        rows["identity"] = 0 if identity is None else self.people.of(identity)
+        rows["identity"] = 0 if identity is None else self.people.of(plain_ids(identity))
         self.boxes.append(rows)
         self.attributes.append(len(rows), attributes or {})
 
@@ -245,7 +246,7 @@ class Labels:
         rows["file"] = files
         rows["size"] = 0 if size is None else np.nan_to_num(size, posinf=0).clip(0)
         rows["split"] = 0 if split is None else self.splits.of(split)
-        rows["identity"] = 0 if identity is None else self.people.of(identity)
+        rows["identity"] = 0 if identity is None else self.people.of(plain_ids(identity))
         self.missing.update((int(numbers[at]), names[at]) for at in np.flatnonzero(files == NOT_FOUND).tolist())
         self._photo_batches.append(rows)
         self._photo_count += len(rows)

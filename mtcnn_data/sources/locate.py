@@ -12,6 +12,7 @@ from mtcnn_data.core.arrays import TEXT, Lookup, hashes
 from mtcnn_data.images.formats import is_photo
 from mtcnn_data.sources.folder import NOT_FOUND, Folder, loose, photo_stem
 from mtcnn_data.sources.passed_over import folders_in
+from mtcnn_data.sources.sheet import plain_id
 from mtcnn_data.sources.split_names import certain_split
 
 _SEARCHED_DEPTH, _SEARCHED_FOLDERS = 6, 200_000
@@ -52,6 +53,8 @@ class PhotoIndex:
                 rows, counts = self.find([names[at] for at in left.tolist()], length)
                 found[left[counts == 1]] = rows[counts == 1]
                 left = left[counts == 0]
+        if floats := [at for at in left.tolist() if plain_id(names[at]) != names[at]]:
+            found[floats] = self.find_closest([plain_id(names[at]) for at in floats])
         return found
 
 
@@ -108,6 +111,10 @@ class PhotoLocator:
         """The id of each photo in the folder's `FileTable`, or NOT_FOUND."""
         names = [name.replace("\\", "/") for name in names]
         ids = self._in_folders(names)
+        if floats := [at for at in np.flatnonzero(ids == NOT_FOUND).tolist() if plain_id(names[at]) != names[at]]:
+            for at in floats:
+                names[at] = plain_id(names[at])
+            ids[floats] = self._in_folders([names[at] for at in floats])
         stale = np.flatnonzero(ids == NOT_FOUND).tolist()
         if self._witnesses:
             stale = [at for at in stale if self._is_from_elsewhere(names[at])]

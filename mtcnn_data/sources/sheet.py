@@ -26,6 +26,7 @@ _SEPARATORS = ("\t", ";", ",", "|", " ")
 _SAMPLE_LETTERS = 20_000
 _FIRST_PIECE_LETTERS, _PIECE_LETTERS = 1 << 12, 1 << 19
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
+_WHOLE_AS_FLOAT = re.compile(r"-?(0|[1-9]\d*)[.,]0")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _FAILED_DOWNLOAD = re.compile(r"\s*(<!doctype html|<html|version https://git-lfs)", re.IGNORECASE)
 
@@ -33,6 +34,17 @@ _FAILED_DOWNLOAD = re.compile(r"\s*(<!doctype html|<html|version https://git-lfs
 def is_number(cell: str) -> bool:
     """Whether a cell is a number, with a decimal point or a decimal comma."""
     return _NUMBER.fullmatch(cell) is not None
+
+
+def plain_id(cell: str) -> str:
+    """An id without the `.0` that pandas gives whole numbers once their column has a gap. `007` stays as it is."""
+    return cell[:-2] if _WHOLE_AS_FLOAT.fullmatch(cell) else cell
+
+
+def plain_ids(cells: Sequence[str]) -> Sequence[str]:
+    """The `plain_id` of each cell, of which few are usually distinct."""
+    changed = {cell: plain_id(cell) for cell in set(cells) if cell.endswith((".0", ",0"))}
+    return [changed.get(cell, cell) for cell in cells] if changed else cells
 
 
 def column_key(cell: str) -> str:

@@ -14,6 +14,7 @@ from mtcnn_data.sources.json_file import HEAD_BYTES, JsonFile, head, malformed_a
 from mtcnn_data.sources.keypoints import Keypoints, unlabelled_as_nan
 from mtcnn_data.sources.labels import NO_BOX, Box, Labels, Photo, bounding_box, is_true
 from mtcnn_data.sources.photo import CROWD, INVALID, SOUND, SPLITS
+from mtcnn_data.sources.sheet import plain_id
 from mtcnn_data.sources.split_names import split_in
 
 _OWN_KEYS = frozenset(
@@ -33,7 +34,7 @@ def claims(file: File) -> bool:
 
 def _id(value: Any) -> Any:
     """Tools write one id as 7, 7.0 and "7"."""
-    return int(value) if isinstance(value, str) and value.isdecimal() else value
+    return int(plain_id(value)) if isinstance(value, str) and plain_id(value).isdecimal() else value
 
 
 def _keypoints(values: Sequence[Any], names: Sequence[str]) -> Keypoints | None:
