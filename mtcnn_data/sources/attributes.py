@@ -3,7 +3,8 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -72,6 +73,22 @@ class AttributeColumns:
         for rows, batch in other._batches:
             self.append(rows, batch)
         other._batches = []
+
+    def distinct_texts(self, most: int) -> dict[str, set[str]]:
+        """Each column's texts. Of a column with more than `most`, only enough are gathered to show that."""
+        texts: dict[str, set[str]] = {}
+        for _, batch in self._batches:
+            for name, part in batch.items():
+                if part.type == pa.string() and len(texts.setdefault(name, set())) <= most:
+                    texts[name].update(part.unique().drop_null()[: most + 1].to_pylist())
+        return texts
+
+    def pop_texts(self, name: str) -> Iterator[str]:
+        """Removes a column, and gives each row's value as text."""
+        self._bytes.pop(name, None)
+        parts = [(rows, batch.pop(name, None)) for rows, batch in self._batches]
+        values = (repeat(None, rows) if part is None else part.to_pylist() for rows, part in parts)
+        return map(as_text, chain.from_iterable(values))
 
     def take_columns(self) -> dict[str, pa.Array]:
         """Each column that holds a value, whole, as flags, whole numbers, numbers or else text. None stays here."""

@@ -13,7 +13,7 @@ from mtcnn_data.sources.folder import File, FileTable, Folder
 from mtcnn_data.sources.format import Format, Need
 from mtcnn_data.sources.formats import FORMATS, identities, verification
 from mtcnn_data.sources.label_files import LabelFiles, format_of
-from mtcnn_data.sources.passed_over import PassedOver, folder_reason
+from mtcnn_data.sources.passed_over import UNKNOWN, PassedOver, folder_reason, is_backup
 from mtcnn_data.sources.split_names import certain_split, split_in
 
 Sources = storage.Location | Sequence[storage.Location] | None
@@ -108,13 +108,24 @@ class Search:
         apart = [each for dataset in datasets.values() for each in _packs_apart(dataset)]
         return sorted(apart, key=lambda dataset: (dataset.name, dataset.folder.url))
 
-    def split_lists(self, folder: Folder) -> list[File]:
-        """The files of a dataset that only say which photos are in which split."""
+    def split_lists(self, dataset: Found) -> list[File]:
+        """The files of a dataset that only say which photos are in which split.
+
+        Files that are named like those, but cannot be read, are passed over. Nothing is said of the other neighbours
+        of a label file that the user named.
+        """
+        label_files = LabelFiles(PassedOver()) if dataset.by_file else self._label_files
         lists = []
-        for place in filter(None, map(folder.folder, split_lists.FOLDERS)):
-            claimed = {file for files in self._label_files.in_folder(place).values() for file in files}
-            unclaimed = (file for file in place.others() if file not in claimed)
-            lists += [file for file in unclaimed if self._label_files.test(split_lists.is_split_list, file)]
+        for place in filter(None, map(dataset.folder.folder, split_lists.FOLDERS)):
+            claimed = {file for files in label_files.in_folder(place).values() for file in files}
+            stems = {file.stem for file in claimed}
+            for file in place.others():
+                if file in claimed or is_backup(file.stem, stems):
+                    continue
+                if label_files.test(split_lists.is_split_list, file):
+                    lists.append(file)
+                elif split_lists.is_named_as_list(file):
+                    self.passed_over.add_if_new(file, UNKNOWN)
         return lists
 
     def _fitting(self, url: str, need: Need, loose: bool) -> list[Found]:

@@ -103,6 +103,8 @@ class Labels:
         layout: What a box's four numbers mean, or None if the file does not say.
         units: Whether those are pixels or fractions of the photo's size, or None if the file does not say.
         may_be_centres: Set by a reader whose x y w h does not say where in the box x and y lie.
+        split_column: Set by a reader of tables, to the name of the column that states the splits.
+        photo_fields: Further text about each photo, from a reader that has any. One of them may be the split.
         role: Set by a reader whose file has no boxes to learn from.
         identity_of: Set by a reader whose photos' paths name the person.
         pack: The photos, if they lie in the label file itself and so in no folder.
@@ -114,6 +116,8 @@ class Labels:
         self.layout = layout
         self.units = units
         self.may_be_centres = False
+        self.split_column = ""
+        self.photo_fields = AttributeColumns()
         self.role = ""
         self.identity_of: Callable[[str], str] | None = None
         self.classes = Codes()

@@ -53,6 +53,10 @@ class PassedOver:
         self._reasons[key] = reason
         self._urls[key] = thing.url
 
+    def add_if_new(self, file: File, reason: str) -> None:
+        """Notes a file, unless it has a reason already."""
+        self.add(file, self._reasons.get(file.id, reason))
+
     def forget(self, used: Iterable[int | str]) -> None:
         """Forgets the files, by id, and the folders, by URL, that were read after all."""
         for key in used:

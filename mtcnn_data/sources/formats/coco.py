@@ -20,6 +20,7 @@ from mtcnn_data.sources.split_names import split_in
 _OWN_KEYS = frozenset(
     ("id", "image_id", "category_id", "bbox", "area", "segmentation", "iscrowd", "ignore", "keypoints", "num_keypoints")
 )
+_IMAGE_KEYS = frozenset(("id", "file_name", "width", "height", "license", "coco_url", "flickr_url", "date_captured"))
 
 
 def claims(file: File) -> bool:
@@ -99,17 +100,26 @@ def _split(image: Mapping[str, Any]) -> str:
     return str(image.get("split") or image.get("subset") or "")
 
 
+def _further_texts(image: Mapping[str, Any]) -> dict[str, str]:
+    fields = {**image, **image["attributes"]} if isinstance(image.get("attributes"), dict) else image
+    return {key: value for key, value in fields.items() if key not in _IMAGE_KEYS and isinstance(value, str)}
+
+
 def _read_file(dataset: Dataset, file: File) -> Labels:
     beside = dataset.folder.relative(file.url).rpartition("/")[0]
     labels = dataset.labels(file, "xywh", folders=[beside, *_photo_folders(file, beside)])
     document = JsonFile(file)
     categories = {_id(category["id"]): category for category in document.items("categories")}
     photos: dict[Any, int] = {}
+    fields = []
     for image in document.items("images"):
         if _id(image["id"]) in photos:
             raise UserError(f"{file.url}: two images have the id {image['id']}, so their boxes cannot be told apart.")
         size = float(image.get("width") or 0), float(image.get("height") or 0)
         photos[_id(image["id"])] = labels.add(Photo(str(image["file_name"]), size=size, split=_split(image)))
+        fields.append(_further_texts(image))
+    names = labels.photo_fields.admit(dict.fromkeys(name for each in fields for name in each))
+    labels.photo_fields.append(len(fields), {name: [each.get(name) for each in fields] for name in names})
     for note in document.items("annotations"):
         photo = photos.get(_id(note["image_id"]))
         if photo is None:

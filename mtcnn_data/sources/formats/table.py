@@ -193,6 +193,7 @@ def read(dataset: Dataset) -> Iterator[Labels]:
         box = table.header.box
         labels = dataset.labels(file, box.layout, "percent" if box.is_percent else None, _photo_folders(dataset, file))
         labels.may_be_centres = box.may_be_centres
+        labels.split_column = "" if table.header.split is None else table.names[table.header.split]
         if not box.box:
             labels.layout, labels.role = "corners", "landmarks"
         for batch in batched(table.rows, BATCH_ROWS):

@@ -8,13 +8,14 @@ from mtcnn_data.images.formats import is_photo
 from mtcnn_data.sources.class_names import is_face_class
 from mtcnn_data.sources.formats.table_box import BoxColumns, box_columns, landmark_columns
 from mtcnn_data.sources.sheet import NAME_COLUMNS, column_key, find_columns, is_number
-from mtcnn_data.sources.split_names import certain_split
+from mtcnn_data.sources.split_names import EVERYDAY_WORDS, certain_split
 
 # Each "vague" list holds names that may mean anything. Such a column counts only if its values show what it is.
 _VAGUE_PHOTO = ("name", "url", "imageurl", "frame", "id", "sourceref", "uri", "link")
 _CLASS = ("classname", "labelname", "categoryname", "class", "label", "category", "classid", "categoryid", "cls")
 _VAGUE_CLASS = ("name", "type", "object", "tag", "kind", "labels", "classes", "objecttype", "objectclass")
-_VAGUE_SPLIT = ("subset", "set", "fold", "phase", "usage", "dataset", "mode", "stage", "group", "datasplit", "purpose")
+_LIKELY_SPLIT = ("subset", "set", "fold", "datasplit")
+_VAGUE_SPLIT = ("phase", "usage", "dataset", "mode", "stage", "group", "purpose")
 _SPLIT_FLAG = re.compile(r"(?:is|in|usefor|for)?(.+)")
 _FLAG_VALUES = {"0", "1", "0.0", "1.0", "true", "false", "yes", "no"}
 _BY_NAME = {
@@ -133,9 +134,11 @@ def _are_people(values: set[str]) -> bool:
 
 
 def _vague_split_column(columns: Mapping[str, _Column]) -> int | None:
-    for column in _present(columns, _VAGUE_SPLIT):
-        if any(certain_split(value) is not None for value in column.values):
-            return column.at
+    """One whose name and first rows show it. Other columns are judged by all their values, in `settle`."""
+    for keys, unconvincing in ((_LIKELY_SPLIT, set[str]()), (_VAGUE_SPLIT, EVERYDAY_WORDS)):
+        for column in _present(columns, keys):
+            if any(certain_split(value) is not None for value in column.values if value.lower() not in unconvincing):
+                return column.at
     return None
 
 

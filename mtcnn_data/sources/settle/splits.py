@@ -1,6 +1,6 @@
 """Which split a word or a name means in one source, and what the user is told of it."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -8,11 +8,12 @@ import numpy as np
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.recipe import plain_key
 from mtcnn_data.sources.labels import Labels
-from mtcnn_data.sources.photo import SPLITS, TRAIN
-from mtcnn_data.sources.sheet import ABSENT
+from mtcnn_data.sources.photo import SPLITS, TEST, TRAIN, VAL
+from mtcnn_data.sources.sheet import ABSENT, column_key, plain_id
 from mtcnn_data.sources.split_names import certain_split, split_in
 
 UNSTATED = -1
+_PARTITIONS = {"0": TRAIN, "1": VAL, "2": TEST}  # as CelebA numbers them
 _MOST_WARNINGS, _MOST_NOTES = 5, 12
 
 
@@ -51,9 +52,20 @@ class SplitRules:
             f"Say which it means, as with --as-split '{word}=val'."
         )
 
+    def of_column(self, column: str, words: Collection[str], path: str) -> list[int]:
+        """The split for each distinct word of a column. A `partition` of only 0, 1 and 2 is train, val and test."""
+        words = list(map(plain_id, words))
+        numbers = {word for word in words if word.lower() not in ABSENT}
+        is_coded = column_key(column) == "partition" and numbers <= _PARTITIONS.keys()
+        coded = numbers - self._chosen.keys() if is_coded else set()
+        return [
+            self._noted(f"{column} {word}", _PARTITIONS[word]) if word in coded else self.of_word(word, path)
+            for word in words
+        ]
+
     def of_words(self, labels: Labels) -> np.ndarray:
         """The split that a label file states for each of its photos, or UNSTATED."""
-        meanings = np.array([self.of_word(word, labels.path) for word in labels.splits], np.int8)
+        meanings = np.array(self.of_column(labels.split_column, labels.splits, labels.path), np.int8)
         return meanings[labels.photos["split"]]
 
     def of_names(self, names: Sequence[str], trust: bool = True) -> int:

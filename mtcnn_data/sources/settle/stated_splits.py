@@ -13,6 +13,7 @@ from mtcnn_data.sources.locate import PhotoIndex
 from mtcnn_data.sources.parsed import Parsed
 from mtcnn_data.sources.photo import TRAIN
 from mtcnn_data.sources.settle.photos import PhotoList
+from mtcnn_data.sources.settle.split_columns import take_column_splits
 from mtcnn_data.sources.settle.splits import UNSTATED, SplitRules
 from mtcnn_data.sources.split_lists import read_split_list
 
@@ -43,9 +44,13 @@ def stated_splits(parsed: Parsed, photos: PhotoList, search: Search, rules: Spli
 
     latest = np.full(len(photos.ids), UNSTATED, np.int8)
     earliest = np.full(len(photos.ids), np.iinfo(np.int8).max, np.int8)
-    for labels, all_rows in zip(parsed.label_files, photos.rows, strict=True):
+    in_rows = [rules.of_words(labels) for labels in parsed.label_files]
+    if found.format.is_own and not found.format.packs_faces:
+        in_columns = take_column_splits(parsed.label_files, rules, parsed.dataset.notes)
+        in_rows = list(map(np.maximum, in_rows, in_columns))
+    for labels, all_rows, in_row in zip(parsed.label_files, photos.rows, in_rows, strict=True):
         rows = all_rows[all_rows >= 0]
-        stated = of_file(labels, rows, rules.of_words(labels)[all_rows >= 0])
+        stated = of_file(labels, rows, in_row[all_rows >= 0])
         np.maximum.at(latest, rows, stated)
         np.minimum.at(earliest, rows[stated != UNSTATED], stated[stated != UNSTATED])
     _report_conflicts(found, photos, earliest < latest)
@@ -80,19 +85,20 @@ def _listed_splits(parsed: Parsed, photos: PhotoList, search: Search, rules: Spl
     if parsed.found.format.packs_faces:  # no list can name its pictures
         return listed
     index = PhotoIndex(photos.files.image)
-    for file in search.split_lists(dataset.folder):
+    for file in search.split_lists(parsed.found):
         if file.id in dataset.used:  # its reader has stated those splits already
             continue
-        entries = list(read_split_list(file))
+        column, entries = read_split_list(file)
         rows = index.find_closest([name for name, _ in entries])
         is_found = rows != NOT_FOUND
         if not is_found.any():
             search.passed_over.add(file, "a list of photos, but of none that is labelled")
             continue
         words = [word for (_, word), found in zip(entries, is_found, strict=True) if found]
-        meanings = {
-            word: rules.of_word(word, file.name) if word else rules.of_names([file.stem]) for word in set(words)
-        }
+        distinct = sorted(set(words))
+        meanings = dict(zip(distinct, rules.of_column(column, distinct, file.name), strict=True))
+        if "" in meanings:
+            meanings[""] = rules.of_names([file.stem])
         splits = np.array([meanings[word] for word in words], np.int8)
         earlier = listed[rows[is_found]]
         if "trainval" not in file.stem.lower():  # Pascal VOC's list of both

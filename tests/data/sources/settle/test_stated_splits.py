@@ -1,5 +1,5 @@
 import pytest
-from datasets_on_disk import TABLE, splits, table
+from datasets_on_disk import TABLE, coco, only, splits, table
 from support import own_dataset, write
 
 from mtcnn_data import UserError
@@ -31,6 +31,10 @@ def mine(tmp_path):
         ("ImageSets/Main/test.txt", "b\n"),
         ("holdout.csv", "file_name,note\nb.jpg,dark\n"),
         ("splits.csv", "image,split\na.jpg,train\nb.jpg,test\n"),
+        ("meta.csv", "image,mode,fold\na.jpg,bus,train\nb.jpg,train,test\n"),
+        ("partition.csv", "image,partition\na.jpg,0\nb.jpg,2\n"),
+        ("test.lst", "b.jpg\n"),
+        ("test_files", "b.jpg\n"),
         ("splits.json", '{"train": ["a.jpg"], "test": ["b.jpg"]}'),
     ],
 )
@@ -89,3 +93,33 @@ def test_a_row_beats_a_list_and_a_list_beats_a_name(tmp_path):
     table(tmp_path / "set/test.csv", *rows, header=f"{TABLE},split", photos=["a.jpg", "b.jpg", "c.jpg"])
     write(tmp_path / "set/train.txt", "a.jpg\nb.jpg\n")
     assert splits("set") == {"a.jpg": "val", "b.jpg": "train", "c.jpg": "test"}
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "expected"),
+    [
+        ("Split Set", "train test val", "train test val"),
+        ("anything", "Training PublicTest n/a", "train test train"),
+        ("partition", "0 2.0 1", "train test val"),
+        ("mode", "train bus car", "train train train"),
+        ("status", "valid valid valid", "train train train"),
+    ],
+)
+def test_a_column_is_the_split_by_its_values(tmp_path, column, values, expected):
+    photos = ["a.jpg", "b.jpg", "c.jpg"]
+    rows = [f"{name},1,2,30,40,{value}" for name, value in zip(photos, values.split(), strict=True)]
+    path = table(tmp_path / "mine.csv", *rows, header=f"{TABLE},{column}", photos=photos)
+    assert list(splits(path).values()) == expected.split()
+    assert (column in only(path).faces.attributes) == ("test" not in expected)
+
+
+@pytest.mark.parametrize(("note", "image"), [({"attributes": {"split": "test"}}, {}), ({}, {"fold": "test"})])
+def test_an_attribute_of_cocos_boxes_or_images_is_the_split(mine, note, image):
+    assert splits(coco(mine / "c.json", note, name="images/a.jpg", **image)) == {"images/a.jpg": "test"}
+
+
+def test_a_list_that_cannot_be_read_is_named_but_a_named_files_neighbour_is_not(mine, caplog):
+    write(mine / "val.lst", "0\t1\tb.jpg\n")
+    table(mine / "more.csv", "images/b.jpg")
+    only(mine / "labels.csv")
+    assert "val.lst: not labels" in caplog.text and "more.csv" not in caplog.text
