@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mtcnn_data.building.splits import assign_splits
 from mtcnn_data.core.console import short
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.io import storage
@@ -12,7 +13,7 @@ from mtcnn_data.labelling.faces import contents_of
 from mtcnn_data.labelling.unlabelled import detection_table, find_unlabelled, is_empty
 from mtcnn_data.labelling.writer import Contents
 from mtcnn_data.labelling.writers import WRITERS
-from mtcnn_data.settings import LabelSettings
+from mtcnn_data.settings import BuildSettings, LabelSettings
 from mtcnn_data.sources.class_names import is_face_class
 from mtcnn_data.sources.settled import Source
 from mtcnn_data.sources.source import read_sources
@@ -67,6 +68,8 @@ def write_labels(
     read = read_sources(labelled, "boxes", settings) if labelled else []
     for source in read:
         log.info("%s; %s.", source, "; ".join(source.notes))
+    _split_as_a_build_would(read)
+    people_notes = _keep_numbered_people_apart(read)
     unlabelled = find_unlabelled(read, tables, list(map(storage.normal, photo_folders)), settings)
     contents, out_of_range = contents_of(read, landmarks)
 
@@ -84,8 +87,26 @@ def write_labels(
         notes.append(f"Boxes out of range, which are now empty and invalid: {out_of_range:,}. Label them again.")
     if copier.described and not writer.holds_photo_values:
         notes.append(f"Photos whose identity or columns are no box's, which only `csv` holds: {copier.described:,}.")
-    notes += copier.notes() + format_notes + _role_notes(read)
+    notes += copier.notes() + format_notes + people_notes + _role_notes(read)
     return Written(url, dict(copier.photos), copier.boxes, notes, _classes_to_name(contents))
+
+
+def _split_as_a_build_would(sources: Sequence[Source]) -> None:
+    """A build holds photos out by their paths. Those change here, so its choice is written down."""
+    for source in sources:
+        source.digests()  # by which copies of a photo stay in one split
+    if sources:
+        assign_splits(sources, BuildSettings().val_share)
+
+
+def _keep_numbered_people_apart(sources: Sequence[Source]) -> list[str]:
+    """A number names a person only within its source, so where several have numbers, each gets its source's name."""
+    numbering = [source for source in sources if any(map(str.isdigit, source.people))]
+    if len(numbering) < 2:
+        return []
+    for source in numbering:
+        source.people[:] = [f"{source.name}/{name}" if name.isdigit() else name for name in source.people]
+    return [f"Several sources number their people, so these are now named as in `{numbering[0].name}/7`."]
 
 
 def _role_notes(sources: Sequence[Source]) -> list[str]:

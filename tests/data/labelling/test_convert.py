@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 from support import POINTS, ROOT, cli, own_dataset, photo, texture, tree, write
 
+from mtcnn_data.building.splits import assign_splits
 from mtcnn_data.labelling.convert import write_labels
 from mtcnn_data.settings import LabelSettings
 from mtcnn_data.sources.columns import BOX, FLAW, LANDMARKS
@@ -38,10 +39,12 @@ NAMES += ["a.jpg.png", "=1+1.jpg", "#2, <b>&;.bmp", "7.gif"]
 TEXTS = ["", "Ann", "=SUM(A1)", "'=quoted", "-x", "@home", '<b>&amp;"', "José, 名", "007"]
 
 
-def read_back(source, **options):
+def read_back(source, as_built=False, **options):
     """Each photo's split and faces, by its upright width and height. The tests give each photo a size of its own."""
     found = {}
     for read in read_sources(source, "boxes", LabelSettings(**options)):
+        if as_built:
+            assign_splits([read], 0.05)
         photos = read.photos()
         for at, open_picture in enumerate(photos.pictures()):
             picture, rows = open_picture(), slice(photos.first[at], photos.first[at] + photos.count[at])
@@ -89,7 +92,7 @@ def test_random_labels_come_back_the_same(format, labelled):
         rows = [{"image": name, "split": split} | f for name, (split, each) in labelled.items() for f in each or [{}]]
         source = write(Path(folder, "in/faces.jsonl"), "\n".join(map(json.dumps, rows)))
         write_labels([source], format, f"{folder}/out")
-        before, after = read_back(source), read_back(f"{folder}/out")
+        before, after = read_back(source, as_built=True), read_back(f"{folder}/out")
 
     assert before.keys() == after.keys()
     for size, old in before.items():
@@ -240,4 +243,23 @@ def test_the_real_samples_come_back_the_same(real):
             used = reasons_left_out(photos.faces, 10) == ""
             return sorted(zip(digests[used].tolist(), photos.faces[used, BOX].round(3).tolist(), strict=True))
 
+        old.digests()
+        assign_splits([old], 0.05)
         assert usable(new) == usable(old) and sorted(new.split) == sorted(old.split)
+
+
+def test_photos_that_a_build_holds_out_stay_held_out(tmp_path):
+    for number in range(60):
+        photo(tmp_path / f"in/p{number}.jpg", texture(40 + number, 40))
+    own_dataset(tmp_path / "in", [[f"p{number}.jpg", 5, 5, 30, 30] for number in range(60)])
+    write_labels(["in"], "coco", "o")
+    before, after = ({size: f["split"] for size, f in read_back(s, as_built=True).items()} for s in ("in", "o"))
+    assert before == after and set(before.values()) == {"train", "val"}
+
+
+def test_numbered_people_of_two_sources_stay_apart(tmp_path):
+    for name in "cd":
+        photo(tmp_path / name / "a.jpg")
+        write(tmp_path / name / f"{name}.csv", "image,x1,y1,x2,y2,identity\na.jpg,5,5,30,30,1\na.jpg,50,5,80,30,Ann\n")
+    write_labels(["c", "d"], "csv", "o")
+    assert sorted(read_sources("o", "boxes")[0].people) == ["", "Ann", "c/1", "d/1"]
