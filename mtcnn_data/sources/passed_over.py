@@ -15,6 +15,7 @@ _BACKUP_WORDS = re.compile(
     r"^(copy of|backup of|backup|old)[ _-]+|[ _.-]+\(?(copy|backup|bak|old|orig|original)([ _-]?\(?\d+\)?)?\)?$"
 )
 _BACKUP_FOLDERS = ("backup", "backups", "bak", "old")
+_OTHER_AGES = re.compile(r"young|youth|adult|child|kid|teen|middle|baby")  # beside these, "old" is an age too
 _NAMED = 8  # files for each reason
 
 
@@ -26,6 +27,8 @@ def is_backup(name: str, beside: Iterable[str]) -> bool:
 
 def folder_reason(folder: Folder, beside: Collection[str]) -> str:
     """Why a folder that a search meets is not looked into, or ""."""
+    if loose(folder.name) == "old" and any(_OTHER_AGES.match(loose(name)) for name in beside):
+        return ""
     if (loose(folder.name) in _BACKUP_FOLDERS and len(beside) > 1) or is_backup(folder.name, beside):
         return BACKUP
     has_only_sizes = folder.name == "export" and bool(folder.folders) and all(map(str.isdecimal, folder.folders))

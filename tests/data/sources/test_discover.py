@@ -1,6 +1,6 @@
 import pytest
 from datasets_on_disk import BOX, blank, celeba, table
-from support import labels, write
+from support import labels, own_dataset, write
 
 from mtcnn_data import UserError
 from mtcnn_data.sources.folder import OUTPUT_MARK, File
@@ -88,3 +88,9 @@ def test_many_label_files_are_all_read(tmp_path):
         blank(tmp_path / f"{n}.jpg", (50, 50))
         table(tmp_path / f"part{n}.csv", f"{n}.jpg,1,2,30,40")
     assert len(labels(tmp_path)) == 40
+
+
+def test_old_beside_young_is_no_backup(tmp_path):
+    for age in ("old", "young"):
+        own_dataset(tmp_path / f"ages/{age}", [["a.jpg", 10, 10, 50, 50]])
+    assert sum(map(len, read_sources("ages", "boxes"))) == 2
