@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from support import cli, own_dataset, rows_of
 
@@ -13,7 +14,7 @@ from mtcnn_data.records.faces.kind import Faces
 @pytest.fixture
 def copies_may_leak(monkeypatch):
     """Builds as version 0.1.0 did, in which a photo's split went by its name alone."""
-    monkeypatch.setattr(splits, "_ties", lambda photos, keys: photos[:0].repeat(2).reshape(0, 2))
+    monkeypatch.setattr(splits, "_copies", lambda sources: np.empty((0, 2), int))
 
 
 def with_a_copy_in_val(folder, box):
