@@ -17,7 +17,7 @@ from common import TINY, header, row, scratch
 from mtcnn_data import PhotoLoader, as_webdataset, build_photos
 from mtcnn_data.core.geometry import FLIPPED
 from mtcnn_data.loaders.photo_augment import PhotoAugment
-from mtcnn_data.loaders.tiles import random_windows, tile_targets
+from mtcnn_data.loaders.tiles import random_views, tile_targets
 from mtcnn_data.records.photos.layout import FaceLists
 
 TILE, BATCH, MIN_FACE = 160, 64, 8
@@ -48,11 +48,11 @@ def opencv_tiles(samples, per_photo, interpolation):
         boxes, landmarks, ignore = (np.array(labels[name]) for name in ("boxes", "landmarks", "ignore"))
         size = np.array(photo.shape[1::-1])
         boxes = boxes.clip(0, np.tile(size, 2))
-        windows = random_windows(boxes[~ignore], size, True, per_photo, TILE, MIN_FACE, AUGMENT, rng)
+        views = random_views(boxes[~ignore], size, True, per_photo, TILE, MIN_FACE, AUGMENT, rng)
         repeated = (np.concatenate([values] * per_photo) for values in (boxes, landmarks.reshape(-1, 5, 2), ignore))
         faces = FaceLists(np.full(per_photo, len(boxes)), *repeated)
-        targets = tile_targets(faces, np.full(per_photo, labels["role"]), windows, TILE, MIN_FACE)
-        for at, window in enumerate(windows):
+        targets = tile_targets(faces, np.full(per_photo, labels["role"]), views, TILE, MIN_FACE)
+        for at, window in enumerate(views.windows):
             yield opencv_tile(photo, window, interpolation, rng), targets.ignore[at], targets.boxes[at].tolist()
 
 

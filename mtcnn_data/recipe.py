@@ -58,7 +58,7 @@ class Recipe:
             raise UserError(f"{self.place(name)}: `{name}` must be a table. Write [{name}] on a line.")
         above = {key: value for key, value in self.values.items() if loose and key not in TABLES}
         shared = {key: value for key, value in table.items() if not (model and key in self.models)}
-        return _merge(above, shared, table.get(model, {}))
+        return merge(above, shared, table.get(model, {}))
 
     def place(self, key: str) -> str:
         """The file, and the first line that names a key, for a message."""
@@ -82,7 +82,7 @@ class Recipe:
         """
         flags = {key: _from_numpy(value) for key, value in flags.items()}
         flags = {key: value for key, value in flags.items() if value is not None and value != ()}
-        values = _merge(table, flags)
+        values = merge(table, flags)
         types = {field.name: field.type for field in fields(kind)}  # type: ignore[arg-type]
 
         def place(key: str) -> str:
@@ -125,7 +125,7 @@ def _read_text(path: storage.Location) -> str:
     return "\n".join(decode(storage.read(url), str(path)).splitlines())
 
 
-def _merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """The values of all layers, where each layer beats those before it."""
     merged: dict[str, Any] = {}
     for layer in layers:

@@ -20,7 +20,7 @@ from mtcnn_data.recipe import Recipe
 from mtcnn_data.records.kind import RecordKind
 from mtcnn_data.registry import kind_spec
 from mtcnn_data.sources.discover import Sources
-from mtcnn_data.sources.source import read_sources
+from mtcnn_data.sources.source import Source, read_sources
 
 
 def build(sources: Sources = None, *, recipe: storage.Location | None = None, **keywords: Any) -> list[Built]:
@@ -57,7 +57,12 @@ def build_records(
 
 
 def plan_build(kind: RecordKind, sources: Sources, options: Options) -> Plan:
-    """Reads the labels, has the workers hash the photos, assigns the splits, and plans the records."""
+    """Reads the sources, and plans their records."""
+    return make_plan(kind, read_for_build(kind, sources, options))
+
+
+def read_for_build(kind: RecordKind, sources: Sources, options: Options) -> list[Source]:
+    """Reads the labels, has the workers hash the photos, and assigns the roles and the splits."""
     settings = kind.settings
     read = read_sources(
         sources,
@@ -71,7 +76,7 @@ def plan_build(kind: RecordKind, sources: Sources, options: Options) -> Plan:
     for sentence in kind.assign_roles(read):
         log.info("%s", sentence)
     assign_splits(read, settings.val_share, keep_people=kind.keeps_people_whole)
-    return make_plan(kind, read)
+    return read
 
 
 def run_build(plan: Plan, options: Options) -> list[Built]:

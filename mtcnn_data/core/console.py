@@ -4,7 +4,8 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +42,24 @@ def readable(length: float) -> str:
             return f"{length:.{0 if unit == 'bytes' else 1}f} {unit}"
         length /= 1000
     return f"{length:,.1f} TB"
+
+
+def duration(seconds: float) -> str:
+    """A rough length of time, such as 40 s, 3.5 min or 2.1 h."""
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} h"
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hides our own progress and warnings, for work that is repeated or only a trial."""
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
 
 
 def short(url: str) -> str:

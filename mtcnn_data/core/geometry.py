@@ -22,7 +22,7 @@ NEGATIVE, POSITIVE, PART, LANDMARK = range(4)
 POINTS = ("left_eye", "right_eye", "nose", "left_mouth", "right_mouth")
 POINT_COLUMNS = tuple(f"{point}_{axis}" for point in POINTS for axis in "xy")
 BOX_COLUMNS = ("dx1", "dy1", "dx2", "dy2")
-_MIRRORED_POINTS = [1, 0, 2, 4, 3]
+MIRRORED_POINTS = [1, 0, 2, 4, 3]
 _UNIT_BOX = np.array([0, 0, 1, 1])
 
 
@@ -62,7 +62,7 @@ def mirror_offsets(offsets: np.ndarray, flipped: np.ndarray) -> np.ndarray:
 
 def mirror_points(points: np.ndarray, flipped: np.ndarray) -> np.ndarray:
     """(N, 5, 2) encoded landmarks as they are in the mirrored crop, where left and right swap names."""
-    mirrored = points[:, _MIRRORED_POINTS]
+    mirrored = points[:, MIRRORED_POINTS]
     mirrored[..., 0] = 1 - mirrored[..., 0]
     return np.where(flipped[:, None, None], mirrored, points)
 
@@ -91,10 +91,19 @@ def _turned(points: np.ndarray, degrees: np.ndarray) -> np.ndarray:
     return np.stack(turn(points[..., 0], points[..., 1], np.cos(radians), np.sin(radians)), axis=-1)
 
 
-def encode_points(points: np.ndarray, windows: np.ndarray) -> np.ndarray:
-    """(N, 5, 2) points of the photo, as 0..1 in each window's crop."""
+def project(points: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    """(N, K, 2) points of the photo, as 0..1 in each window's crop."""
     relative = (points - centres(windows)[:, None]) / sides(windows)[:, None]
-    return mirror_points(_turned(relative, windows[:, ANGLE]) + 0.5, windows[:, FLIPPED] > 0)
+    seen = _turned(relative, windows[:, ANGLE]) + 0.5
+    flipped = windows[:, FLIPPED] > 0
+    seen[flipped, :, 0] = 1 - seen[flipped, :, 0]
+    return seen
+
+
+def encode_points(points: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    """`project` for (N, 5, 2) landmarks, whose left and right swap names in a mirrored crop."""
+    seen = project(points, windows)
+    return np.where(windows[:, FLIPPED, None, None] > 0, seen[:, MIRRORED_POINTS], seen)
 
 
 def decode_points(points: np.ndarray, windows: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ turn = njit(inline="always")(geometry.turn)
 
 # Halving and then interpolating blurs like a box filter 1.7 pixels wide. That is closest to the right blur when
 # neighbouring samples lie 1.15 to 2.3 pixels apart, so each window is cut from the level where they do.
-_SHORTEST_STEP = 1.15
+SHORTEST_STEP = 1.15
 _REACH = 2 * limits.CROP_SIZE  # at its level, no sample lies further from its window's centre
 _RUN = 576  # samples at a time, so that their scratch arrays stay in the L1 cache
 _OUTER, _GREEN = 0xFF00FF, 0xFF00  # red and blue lie 16 bits apart, so one sum or product serves both
@@ -24,7 +24,7 @@ _1, _2, _3, _4 = np.arange(1, 5, dtype=uint64)  # unsigned: Numba checks signed 
 @compiled
 def level_for(side: float, size: int) -> int:
     """How often to halve a photo before cutting a window of `side` pixels to a crop of `size`."""
-    return max(0, math.floor(math.log2(side / size / _SHORTEST_STEP)))
+    return max(0, math.floor(math.log2(side / size / SHORTEST_STEP)))
 
 
 @compiled

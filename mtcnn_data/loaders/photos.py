@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from mtcnn_data.core import geometry
 from mtcnn_data.core.errors import UserError, log
+from mtcnn_data.core.geometry import ANGLE, FLIPPED
 from mtcnn_data.io import storage
 from mtcnn_data.io.cache import DEFAULT_BYTES
 from mtcnn_data.loaders.augment import as_augment
@@ -20,7 +21,7 @@ from mtcnn_data.loaders.order import EpochOrder
 from mtcnn_data.loaders.photo_augment import PhotoAugment
 from mtcnn_data.loaders.photo_rows import PhotoRows
 from mtcnn_data.loaders.pool import Pool
-from mtcnn_data.loaders.tiles import blank_margins, random_windows, tile_targets, whole_window
+from mtcnn_data.loaders.tiles import Views, blank_margins, random_views, tile_targets, whole_view
 from mtcnn_data.loaders.transform import Transform
 from mtcnn_data.records.photos.layout import COMPLETE
 from mtcnn_data.store.reader import Reader
@@ -41,7 +42,8 @@ class PhotoBatch(NamedTuple):
     has_landmarks: Tensor  # bool (N, M): the landmarks to learn
     ignore: Tensor  # bool (N, T, T): the pixels that must not be taught as background
     windows: Tensor  # float32 (N, 4): the square of the stored photo that each tile shows
-    flipped: Tensor  # bool (N,): whether it is mirrored
+    angles: Tensor  # float32 (N,): the degrees by which the picture is turned counter-clockwise about its centre
+    flipped: Tensor  # bool (N,): whether it is then mirrored
     rows: Tensor  # int64 (N,): its photo's position in the manifests, or in the DataFrame
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -135,27 +137,28 @@ class PhotoLoader(Loader[PhotoBatch]):
     def _batch(self, reader: Reader, rows: np.ndarray, rng: np.random.Generator) -> PhotoBatch:
         photos, tile, per_photo = self._photos, self.tile, self.tiles_per_photo
         chosen = photos.indices_of(rows)
-        windows = np.concatenate([self._windows(photo, rng) for photo in chosen.tolist()])
+        by_photo = [self._views(photo, rng) for photo in chosen.tolist()]
+        views = Views(*map(np.concatenate, zip(*by_photo, strict=True)))
+        windows = views.windows
         tiles = np.empty((len(windows), tile, tile, 3), np.uint8)
         for at, photo in enumerate(chosen.tolist()):
             own = slice(at * per_photo, (at + 1) * per_photo)
             photos.image(reader, photo).cut(windows[own], tile, tiles[own])
         chosen = chosen.repeat(per_photo)
-        blank_margins(tiles, windows, photos.sizes[chosen])
-        targets = tile_targets(photos.faces_of(chosen), photos.roles[chosen], windows, tile, self.min_face)
-        if self.augment:
-            self.augment.blur_some(tiles, targets.smallest_faces, rng)
+        blank_margins(tiles, views)
+        targets = tile_targets(photos.faces_of(chosen), photos.roles[chosen], views, tile, self.min_face)
         images = channels_first(tiles)
         if self.augment:
-            images = self.augment.relight(images, rng)
-        places = windows[:, :4].astype(np.float32), windows[:, geometry.FLIPPED] > 0
+            # The tiles were mirrored as they were cut.
+            images, _ = replace(self.augment, mirror=False).apply(images, rng, targets.smallest_faces)
+        places = windows[:, :4].astype(np.float32), windows[:, ANGLE].astype(np.float32), windows[:, FLIPPED] > 0
         return as_batch(PhotoBatch, images, *targets, *places, rows.repeat(per_photo).astype(np.int64))
 
-    def _windows(self, photo: int, rng: np.random.Generator) -> np.ndarray:
+    def _views(self, photo: int, rng: np.random.Generator) -> Views:
         photos = self._photos
         if self.augment is None:
-            return whole_window(photos.sizes[photo])
-        return random_windows(
+            return whole_view(photos.sizes[photo])
+        return random_views(
             photos.boxes_to_learn(photo),
             photos.sizes[photo],
             photos.roles[photo] == COMPLETE,

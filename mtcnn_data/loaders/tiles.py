@@ -2,16 +2,25 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from mtcnn_data.core import geometry
-from mtcnn_data.core.geometry import FLIPPED
+from mtcnn_data.core.geometry import ANGLE, FLIPPED
 from mtcnn_data.loaders.photo_augment import PhotoAugment
 from mtcnn_data.records.photos.layout import COMPLETE, LANDMARKS_ONLY, FaceLists
 
-_LARGEST_FACE = 0.95  # of the tile's side, for the face that a tile is placed on
+_MOST_TILT = 35  # degrees
+_CLOSE_UP_MARGIN = 0.45  # the most that a close-up shows beyond each edge of its face, as a share of the face's side
 _WIDEST_WINDOW = 1.25  # of the photo's longest side
 _SLACK = 1e-3  # pixels by which rounding may push a box over an edge or under a limit
+
+
+class Views(NamedTuple):
+    """What N tiles show of their photos."""
+
+    windows: np.ndarray  # (N, WINDOW_WIDTH), as in `geometry`
+    frames: np.ndarray  # (N, 4) boxes in the photo, beyond which the tiles are black
 
 
 class TileTargets(NamedTuple):
@@ -30,13 +39,13 @@ class TileTargets(NamedTuple):
         return short_sides.min(axis=1, where=self.has_box | self.has_landmarks, initial=np.inf)
 
 
-def whole_window(size: np.ndarray) -> np.ndarray:
-    """The one window that shows the whole of a photo of this width and height, at its top left."""
+def whole_view(size: np.ndarray) -> Views:
+    """The one view that shows the whole of a photo of this width and height, at its top left."""
     side = size.max(keepdims=True)
-    return geometry.windows_at(np.full((1, 2), side / 2), side)
+    return Views(geometry.windows_at(np.full((1, 2), side / 2), side), np.array([[0.0, 0, *size]]))
 
 
-def random_windows(
+def random_views(
     boxes: np.ndarray,
     size: np.ndarray,
     is_complete: bool,
@@ -45,8 +54,8 @@ def random_windows(
     min_face: float,
     augment: PhotoAugment,
     rng: np.random.Generator,
-) -> np.ndarray:
-    """`count` windows of a photo, as in `geometry`. Most hold a whole face; the others lie anywhere.
+) -> Views:
+    """`count` views of a photo. Most hold a whole face; the others lie anywhere.
 
     A window's side is log-uniform over those at which its face is large enough to learn and still fits. Faces are
     chosen by the width of that range, so that a crowd of tiny ones does not drown out a large one.
@@ -63,51 +72,79 @@ def random_windows(
     """
     face_sides = geometry.sides(boxes)
     narrowest, widest = tile / augment.zoom, _WIDEST_WINDOW * size.max()
-    least = np.maximum(face_sides.max(axis=1) / _LARGEST_FACE, narrowest)
+    least = np.maximum(face_sides.max(axis=1) / augment.largest_face, narrowest)
     most = np.minimum(face_sides.min(axis=1) * tile / min_face, np.maximum(least, widest))
     weights = np.log(np.maximum(most / least, 1)) + _SLACK * (most >= least)
 
     side = narrowest * max(1, size.max() / narrowest) ** rng.random(count)
     # The range of each window's top left corner, which as yet no face limits.
     low, high = np.full((count, 2), -np.inf), np.full((count, 2), np.inf)
+    subjects = np.full((count, 4), np.nan)
     if weights.any():
         on_face = np.flatnonzero(rng.random(count) >= (augment.background if is_complete else 0))
         face = weights.cumsum().searchsorted(rng.random(len(on_face)) * weights.sum(), side="right")
         side[on_face] = least[face] * (most[face] / least[face]) ** rng.random(len(face))
         low[on_face], high[on_face] = boxes[face, 2:] - side[on_face, None], boxes[face, :2]
+        subjects[on_face] = boxes[face]
     room = size - side[:, None]  # negative where the window is the larger
     low, high = np.maximum(low, np.minimum(room, 0)), np.minimum(high, np.maximum(room, 0))
     windows = geometry.windows_at(low + (high - low) * rng.random((count, 2)) + side[:, None] / 2, side)
     windows[:, FLIPPED] = (rng.random(count) < 0.5) & augment.mirror
-    return windows
+    windows[:, ANGLE] = np.where(rng.random(count) < augment.tilted, rng.uniform(-_MOST_TILT, _MOST_TILT, count), 0)
+
+    frames = np.tile([0.0, 0, *size], (count, 1))
+    close = np.flatnonzero(rng.random(count) < augment.close_up)
+    frames[close] = _close_frames(subjects[close], windows[close], rng).clip(0, np.tile(size, 2))
+    return Views(windows, frames)
+
+
+def _close_frames(faces: np.ndarray, windows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(N, 4) boxes just around some faces. A window whose face is NaN gets one too, or black would mean a face."""
+    sides = geometry.sides(windows)[:, 0] * rng.uniform(0.1, 0.5, len(windows))
+    subjects = np.where(np.isnan(faces), geometry.windows_at(geometry.centres(windows), sides)[:, :4], faces)
+    margins = _CLOSE_UP_MARGIN * rng.random((len(faces), 1)) * rng.random((len(faces), 4))
+    return subjects + margins * np.tile(geometry.sides(subjects), 2) * [-1, -1, 1, 1]
 
 
 def in_tiles(boxes: np.ndarray, windows: np.ndarray, tile: int) -> np.ndarray:
-    """(N, 4) boxes of the photo, each in the pixels of its window's tile."""
-    return tile * geometry.offsets_as_box(geometry.encode_boxes(boxes, windows))
+    """(N, 4) boxes of the photo, each in the pixels of its window's tile.
+
+    A turned face gets the box of the ellipse that filled its upright one. That of its corners would be far too large.
+    """
+    centres = geometry.project(geometry.centres(boxes)[:, None], windows)[:, 0]
+    sides = geometry.sides(boxes) / geometry.sides(windows)
+    radians = np.radians(windows[:, ANGLE, None])
+    halves = np.hypot(sides * np.cos(radians), sides[:, ::-1] * np.sin(radians)) / 2
+    return tile * np.hstack([centres - halves, centres + halves])
 
 
-def blank_margins(tiles: np.ndarray, windows: np.ndarray, sizes: np.ndarray) -> None:
-    """Blackens what lies beyond the photos in (N, T, T, 3) tiles, where the crop kernel has smeared their edges."""
+def blank_margins(tiles: np.ndarray, views: Views) -> None:
+    """Blackens what lies beyond the frames in (N, T, T, 3) tiles. The crop kernel smears a photo's edge there."""
     tile = tiles.shape[1]
-    extents = in_tiles(np.hstack([np.zeros_like(sizes), sizes]), windows, tile).round().clip(0, tile).astype(int)
+    corners = tile * geometry.project(views.frames[:, [[0, 1], [2, 1], [2, 3], [0, 3]]], views.windows)
+    extents = np.hstack([corners.min(axis=1), corners.max(axis=1)]).round().clip(0, tile).astype(int)
     for pixels, (left, top, right, bottom) in zip(tiles, extents.tolist(), strict=True):
         pixels[:top] = pixels[bottom:] = pixels[:, :left] = pixels[:, right:] = 0
+    for at in np.flatnonzero(views.windows[:, ANGLE]):
+        shown = cv2.fillConvexPoly(np.zeros_like(tiles[at]), (corners[at] - 0.5).round().astype(np.int32), (1, 1, 1))
+        tiles[at] *= shown
 
 
-def tile_targets(faces: FaceLists, roles: np.ndarray, windows: np.ndarray, tile: int, min_face: float) -> TileTargets:
+def tile_targets(faces: FaceLists, roles: np.ndarray, views: Views, tile: int, min_face: float) -> TileTargets:
     """What N tiles teach.
 
     Args:
         faces: For each tile, all the boxes of its photo, clipped to the photo.
         roles: (N,) the role of each tile's photo.
-        windows: (N, WINDOW_WIDTH).
+        views: What each tile shows.
         tile: The tiles' side.
         min_face: The shortest side of a face to learn, in a tile.
     """
     owner = faces.owners
+    windows, frames = views.windows, views.frames[owner]
+    is_in_frame = np.hstack([faces.boxes[:, :2] - frames[:, :2], frames[:, 2:] - faces.boxes[:, 2:]]) >= -_SLACK
     boxes = in_tiles(faces.boxes, windows[owner], tile)
-    is_whole = ((boxes >= -_SLACK) & (boxes <= tile + _SLACK)).all(axis=1)
+    is_whole = (is_in_frame & (boxes >= -_SLACK) & (boxes <= tile + _SLACK)).all(axis=1)
     is_learnt = ~faces.ignore & is_whole & (geometry.sides(boxes).min(axis=1) >= min_face - _SLACK)
     boxes = boxes.clip(0, tile)
     learns_box = is_learnt & (roles != LANDMARKS_ONLY)[owner]

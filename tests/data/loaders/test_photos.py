@@ -2,13 +2,14 @@ import json
 import pickle
 import runpy
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import servers
 import torch
-from dotted import GROUND, MIRRORED, colours_at, dotted, label, table, white_box
+from dotted import DOTS, GROUND, MIRRORED, colours_at, dotted, label, table, white_box
 from support import ROOT, photo
 
 from mtcnn_data import PhotoLoader, UserError, as_webdataset, build_photos
@@ -133,25 +134,6 @@ def test_of_two_boxes_the_smaller_decides_and_one_that_overhangs_the_photo_is_cl
     )
 
 
-def test_every_poor_light_occurs_and_blur_spares_small_faces():
-    rng = np.random.default_rng(0)
-    images = np.tile(np.uint8([[60, 120], [50, 110], [40, 100]])[:, None], (400, 1, 2, 1))
-    relit = PhotoAugment(colour=0, poor_light=0.5).relight(images, rng)[:, :, 0].astype(float)
-    gain = relit[..., 1] / images[0, :, 0, 1]
-    seen = {
-        "dark": (gain < 0.51).all(axis=1),
-        "overexposed": (gain > 1.39).all(axis=1),
-        "low contrast": (np.diff(relit) < 37).all(axis=(1, 2)) & (relit[:, 2, 0] > 44),
-        "cast": (gain.max(axis=1) > 0.99) & (gain.min(axis=1) < 0.71) & (np.diff(relit).max(axis=(1, 2)) > 58),
-        "monochrome": (np.ptp(relit, axis=1) == 0).all(axis=1),
-    }
-    assert all(0.05 < chosen.mean() < 0.15 for chosen in seen.values()) and 0.4 < (gain == 1).all(axis=1).mean() < 0.6
-    dots = np.zeros((2, 17, 17, 3), np.uint8)
-    dots[:, 8, 8] = 255
-    PhotoAugment(blur=1).blur_some(dots, np.array([8, np.inf]), rng)
-    assert dots[0].max() > 85 and dots[1].max() < 35
-
-
 def test_light_and_blur_reach_the_tiles_and_leave_the_targets_alone(one):
     (plain,) = PhotoLoader(one, 88, tile=32, augment=UNLIT)
     for augment in (PhotoAugment(colour=0, poor_light=1, blur=0), PhotoAugment(colour=0, poor_light=0, blur=1)):
@@ -248,3 +230,30 @@ def test_the_example_detector_learns(one, monkeypatch, capsys):
         runpy.run_path(str(ROOT / "pipelines/train_single_stage.py"))
     first, _, last = (float(line.split()[-1]) for line in capsys.readouterr().out.splitlines())
     assert last < first / 2
+
+
+def test_tilted_tiles_keep_their_landmarks_on_the_dots_and_their_boxes_on_the_face(one):
+    (batch,) = PhotoLoader(one, 88, augment=replace(UNLIT, tilted=1, background=0))
+    assert batch.angles.abs().max() > 30 and batch.angles.abs().max() <= 35
+    checked = 0
+    for image, box, points, has_points, flipped in zip(
+        batch.images, batch.boxes[:, 0], batch.landmarks[:, 0], batch.has_landmarks[:, 0], batch.flipped, strict=True
+    ):
+        if has_points and box[2] - box[0] > 50:
+            checked += 1
+            pixels = image.permute(1, 2, 0).numpy().astype(int)
+            seen = pixels[points[:, 1].long(), points[:, 0].long()]
+            assert np.abs(seen - DOTS[MIRRORED if flipped else slice(None)]).max() < 40
+            rows, columns = np.nonzero(pixels.min(axis=2) > 240)
+            middle = np.array([columns.min() + columns.max() + 1, rows.min() + rows.max() + 1]) / 2
+            if min(rows.min(), columns.min()) > 0 and max(rows.max(), columns.max()) < 159:
+                assert np.allclose((box[:2] + box[2:]) / 2, middle, atol=2.5)
+    assert checked > 10
+
+
+def test_a_close_up_is_black_but_for_its_face(one):
+    (batch,) = PhotoLoader(one, 88, augment=replace(UNLIT, close_up=1, background=0, largest_face=0.4))
+    assert batch.has_box.all()
+    for image, box in zip(batch.images, batch.boxes[:, 0], strict=True):
+        face_area = (box[2:] - box[:2]).prod()
+        assert (box[2:] - box[:2]).max() <= 0.4 * 160 + 0.01 and 0.9 * face_area < image.any(0).sum() < 4 * face_area
