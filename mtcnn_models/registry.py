@@ -39,6 +39,7 @@ MODELS = {
     "pnet": ModelSpec("mtcnn", "PNet", "PNetTask", "NetSettings", export="onnx_graph"),
     "rnet": ModelSpec("mtcnn", "RNet", "RNetTask", "NetSettings", export="onnx_graph"),
     "onet": ModelSpec("mtcnn", "ONet", "ONetTask", "NetSettings", export="onnx_graph"),
+    "proposal": ModelSpec("proposal", "ProposalNet", "ProposalTask", "ProposalSettings"),
     "facenet": ModelSpec("facenet", "FaceNet", "FaceNetTask", "FaceNetSettings", export="onnx_graph", half=True),
     "siamese": ModelSpec("siamese", "Siamese", "SiameseTask", "SiameseSettings", half=True),
 }

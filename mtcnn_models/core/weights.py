@@ -64,12 +64,14 @@ class Model(nn.Module):
     Attributes:
         name: Its name in the registry, and the stem of its weights file.
         published_files: Names of other projects' files that `from_published` can read.
+        bundled: The folder of its bundled weights.
         config: The constructor's arguments, stored with the weights.
         metadata: Thresholds, metrics and the like, as JSON values, stored with the weights.
     """
 
     name: ClassVar[str]
     published_files: ClassVar[tuple[str, ...]] = ()
+    bundled: ClassVar[Path] = BUNDLED
 
     def __init__(self, **config: Any) -> None:
         super().__init__()
@@ -84,13 +86,13 @@ class Model(nn.Module):
     @classmethod
     def file_in(cls, weights: storage.Location | None) -> Path | None:
         """This model's file in a folder of weights, or among the bundled ones for None."""
-        folder = BUNDLED if weights is None else local_path(weights)
+        folder = cls.bundled if weights is None else local_path(weights)
         return next((folder / name for name in cls.file_names() if (folder / name).is_file()), None)
 
     @classmethod
     def locate(cls, weights: storage.Location | None) -> Path:
         """The file that `load` reads. Raises UserError if there is none."""
-        place = BUNDLED if weights is None else local_path(weights)
+        place = cls.bundled if weights is None else local_path(weights)
         if place.is_file():
             return place
         if path := cls.file_in(weights):
@@ -98,7 +100,7 @@ class Model(nn.Module):
         if not place.exists():
             raise UserError(f"{weights} does not exist. Name a folder of weights.")
         raise UserError(
-            f"{weights or BUNDLED} holds no {' or '.join(cls.file_names())}. "
+            f"{weights or cls.bundled} holds no {' or '.join(cls.file_names())}. "
             f"Name a folder of weights, or train them with `mtcnn-models train {cls.name}`."
         )
 

@@ -10,7 +10,7 @@ from mtcnn_models.mtcnn.net import Outputs
 from mtcnn_models.mtcnn.settings import NetSettings
 from mtcnn_models.training.task import mean_of
 
-_SMOOTH_L1_BETA = 0.05  # errors below this share of the window's side count squared
+_BOX_BETA = 0.05  # box errors below this share of the window's side count squared
 _IOU_FOR_0, _IOU_FOR_1 = 0.4, 0.7  # the score's target rises from 0 to 1 between these
 
 
@@ -18,8 +18,9 @@ def losses(outputs: Outputs, batch: CropBatch, settings: NetSettings) -> dict[st
     """The `score`, `box` and `landmarks` losses of a batch, each times its weight in the settings."""
     score_weight, box_weight, landmark_weight = settings.loss_weights
     score = _score_loss(outputs, batch, settings)
-    box = mean_of(_regression_error(outputs.boxes, batch.boxes, settings), batch.has_box)
-    landmarks = mean_of(_regression_error(outputs.landmarks, batch.landmarks, settings), batch.has_landmarks)
+    box = mean_of(_regression_error(outputs.boxes, batch.boxes, settings, _BOX_BETA), batch.has_box)
+    errors = _regression_error(outputs.landmarks, batch.landmarks, settings, settings.landmark_beta)
+    landmarks = mean_of(errors, batch.has_landmarks)
     return {"score": score_weight * score, "box": box_weight * box, "landmarks": landmark_weight * landmarks}
 
 
@@ -55,7 +56,7 @@ def _score_loss(outputs: Outputs, batch: CropBatch, settings: NetSettings) -> Te
     return mean_of(loss, weight)
 
 
-def _regression_error(predicted: Tensor, target: Tensor, settings: NetSettings) -> Tensor:
+def _regression_error(predicted: Tensor, target: Tensor, settings: NetSettings, beta: float) -> Tensor:
     if settings.regression == "squared":
         return (predicted - target).square().mean(dim=1)
-    return F.smooth_l1_loss(predicted, target, reduction="none", beta=_SMOOTH_L1_BETA).mean(dim=1)
+    return F.smooth_l1_loss(predicted, target, reduction="none", beta=beta).mean(dim=1)

@@ -11,11 +11,12 @@ from torch import Tensor, nn
 from mtcnn_data.core.errors import UserError, log
 from mtcnn_data.core.geometry import NEGATIVE, POSITIVE
 from mtcnn_data.io import storage
+from mtcnn_data.loaders.camera_augment import CameraAugment
 from mtcnn_data.loaders.crops import CropBatch, CropLoader
 from mtcnn_data.store.dataset import StoredDataset
 from mtcnn_models.mtcnn.batch_norm import BatchNormLayer
 from mtcnn_models.mtcnn.loss import losses, offset_iou
-from mtcnn_models.mtcnn.net import LANDMARK_VALUES, Net, ONet, Outputs, PNet, RNet
+from mtcnn_models.mtcnn.net import LANDMARK_VALUES, Net, ONet, Outputs, PNet, RNet, normalised
 from mtcnn_models.mtcnn.settings import NetSettings
 from mtcnn_models.training.split_record import SplitRecord
 from mtcnn_models.training.task import TrainingTask, to_device
@@ -38,8 +39,9 @@ class CropTask(TrainingTask):
     def __init__(self, manifests: Sequence[storage.Location], settings: NetSettings) -> None:
         super().__init__()
         self.settings = settings
+        self.keeps_statistics = bool(settings.start) and settings.keep_statistics
         self.loader = CropLoader(
-            manifests, settings.batch_size, seed=settings.seed, ratio=settings.ratio, augment=settings.augment
+            manifests, settings.batch_size, seed=settings.seed, ratio=settings.ratio, augment=_augment(settings)
         )
         name, size = self.net_class.name, self.net_class.size
         if self.loader.size != size:
@@ -51,13 +53,28 @@ class CropTask(TrainingTask):
         has_val = any(count.split == "val" for count in counts)
         self.val = CropLoader(manifests, split="val", rank=0, world_size=1) if has_val else None
 
-        self.net = self.net_class(settings.arch)
-        with torch.no_grad():  # start near even odds, no box offsets, and landmarks at the window's centre
-            self.net.heads.weight *= 0.1
-            self.net.heads.bias[-LANDMARK_VALUES:] = 0.5
-        if settings.normalise:
-            self.net.layers = nn.Sequential(*map(BatchNormLayer, self.net.layers))  # type: ignore[arg-type]
+        self.net = self._started_net(settings.start) if settings.start else self._new_net()
         self.register_buffer("saw_landmarks", torch.tensor(False))
+
+    def _new_net(self) -> Net:
+        net = self.net_class(self.settings.arch)
+        with torch.no_grad():  # start near even odds, no box offsets, and landmarks at the window's centre
+            net.heads.weight *= 0.1
+            net.heads.bias[-LANDMARK_VALUES:] = 0.5
+        if self.settings.normalise:
+            net.layers = nn.Sequential(*map(BatchNormLayer, net.layers))  # type: ignore[arg-type]
+        return net
+
+    def _started_net(self, start: str) -> Net:
+        net = self.net_class.load(start)
+        net.metadata = {}
+        # `BatchNormLayer` needs positive slopes, which the published weights lack.
+        if self.settings.normalise and all((layer.get_parameter("slope") >= 0).all() for layer in net.layers):
+            x = normalised(next(iter(self.loader)).images)
+            for index, layer in enumerate(list(net.layers)):
+                inputs, x = x, layer(x).detach()
+                net.layers[index] = BatchNormLayer(layer, inputs)  # type: ignore[arg-type]
+        return net
 
     def forward(self, batch: CropBatch) -> dict[str, Tensor]:
         """The weighted score, box and landmark losses."""
@@ -90,7 +107,7 @@ class CropTask(TrainingTask):
     def finished(self) -> Net:
         """A copy with BatchNorm folded in, which records its photos and whether it learnt landmarks."""
         net = copy.deepcopy(self.net).eval()
-        if self.settings.normalise:
+        if isinstance(net.layers[0], BatchNormLayer):
             net.layers = nn.Sequential(*(layer.folded() for layer in net.layers))  # type: ignore[operator]
         *_, landmark_weight = self.settings.loss_weights
         net.metadata["has_landmarks"] = bool(self.saw_landmarks) and landmark_weight > 0
@@ -115,6 +132,13 @@ class ONetTask(CropTask):
     """Trains O-Net."""
 
     net_class = ONet
+
+
+def _augment(settings: NetSettings) -> CameraAugment | bool:
+    if not (settings.augment and (settings.poor_light or settings.poor_camera)):
+        return settings.augment
+    camera = settings.poor_camera
+    return CameraAugment(poor_light=settings.poor_light, blur=camera, noise=camera, jpeg=camera)
 
 
 def _joined(batches: Sequence[tuple[Tensor, ...]]) -> list[Tensor]:

@@ -21,7 +21,6 @@ from mtcnn_models.training.settings import TrainSettings
 from mtcnn_models.training.task import Batch, TrainingTask, to_device
 
 CHECKPOINT_SECONDS = 30
-_REPORTS = 20  # validations in a run
 _BATCHES_AHEAD = 8
 _SETTLING_STEPS = 10  # by then 1 / (step + 1) has fallen to BatchNorm's default momentum of 0.1
 
@@ -37,13 +36,13 @@ def run_steps(state: TrainState, settings: TrainSettings, save: Callable[[TrainS
     task = state.task
     steps = state.optimizer.steps
     rank = distributed.rank()
-    autocast = _autocast(task, settings)
+    autocast = autocast_for(task, settings)
     with autocast:
         task.eval().prepare()
     task.train()
     forward = DistributedDataParallel(task) if distributed.world_size() > 1 else task
 
-    report_every = math.ceil(steps / _REPORTS)
+    report_every = math.ceil(steps / settings.validations)
     saved_at = reported_at = time.perf_counter()
     waited = 0.0
     bar = progress(steps, "steps", state.step) if rank == 0 else progress(0, "steps")
@@ -83,7 +82,8 @@ def run_steps(state: TrainState, settings: TrainSettings, save: Callable[[TrainS
                 saved_at = time.perf_counter()
 
 
-def _autocast(task: TrainingTask, settings: TrainSettings) -> torch.autocast:
+def autocast_for(task: TrainingTask, settings: TrainSettings) -> torch.autocast:
+    """The context in which the forward pass runs, at the settings' precision."""
     device = task.device
     if settings.precision == "auto":
         enabled = has_bfloat16(device) and (device.type == "cuda" or task.benefits_from_bfloat16)

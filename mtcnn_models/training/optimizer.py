@@ -37,10 +37,12 @@ class ScheduledOptimizer:
             self.optimizers.append(Muon(hidden, decay, task.muon_iterations))
 
     def learning_rate(self, step: int) -> float:
-        """The rate at a step, counted from 0: constant, or a linear warm-up times half a cosine."""
+        """The rate at a step, counted from 0: constant, or a warm-up times a decay to 0."""
         if self.settings.schedule == "constant":
             return self.settings.learning_rate
         warm_up = min(1, (step + 1) / (_WARM_UP * self.steps))
+        if self.settings.schedule == "linear":
+            return self.settings.learning_rate * warm_up * (1 - step / self.steps)
         return self.settings.learning_rate * warm_up * (1 + math.cos(math.pi * step / self.steps)) / 2
 
     def step(self, step: int) -> None:

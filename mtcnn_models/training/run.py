@@ -46,10 +46,14 @@ def train(
         overwrite: Replace what another run has left in `out`.
         **flags: Keys of the `[train]` table, which beat the recipe.
     """
-    file = Recipe(recipe, MODELS)
-    settings = file.settings(model_spec(model).load("settings"), file.table("train", model), flags)
     listed = list(manifests) if isinstance(manifests, list | tuple) else [manifests]
-    return fit(model, listed, out, settings, device, overwrite)  # type: ignore[arg-type]
+    return fit(model, listed, out, read_settings(model, recipe, flags), device, overwrite)  # type: ignore[arg-type]
+
+
+def read_settings(model: str, recipe: storage.Location | None, flags: dict[str, Any]) -> TrainSettings:
+    """A model's settings, from a recipe's `[train]` table and the flags that beat it."""
+    file = Recipe(recipe, MODELS)
+    return file.settings(model_spec(model).load("settings"), file.table("train", model), flags)
 
 
 def fit(

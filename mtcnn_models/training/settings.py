@@ -26,8 +26,9 @@ class TrainSettings:
     optimizer: OptimizerName = "adamw"
     learning_rate: Rate = 0.005  # at its peak
     weight_decay: Weight = 0.02
-    schedule: Literal["constant", "cosine"] = "cosine"
+    schedule: Literal["constant", "cosine", "linear"] = "cosine"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    validations: Positive = 20  # in a run
     augment: bool = True
     seed: Seed = 0
 

@@ -1,7 +1,7 @@
 """What the training loop needs to know of a model."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +23,7 @@ class TrainingTask(nn.Module):
         loader: The training batches, which are named tuples of tensors.
         progress: The share of the run's steps that are done, 0..1.
         benefits_from_bfloat16: Whether `precision = "auto"` takes bfloat16 on a CPU that has it.
+        keeps_statistics: Whether BatchNorm keeps the statistics that it came with, as it does in eval mode.
         muon_iterations: Newton-Schulz iterations in each step of Muon.
     """
 
@@ -30,7 +31,16 @@ class TrainingTask(nn.Module):
     loader: Loader[Any]
     progress = 0.0
     benefits_from_bfloat16 = True
+    keeps_statistics = False
     muon_iterations = 5
+
+    def train(self, mode: bool = True) -> Self:
+        """As `nn.Module.train`, but for `keeps_statistics`."""
+        super().train(mode)
+        for module in self.modules():
+            if self.keeps_statistics and isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
+                module.eval()
+        return self
 
     @property
     def device(self) -> torch.device:
