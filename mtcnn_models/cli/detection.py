@@ -16,7 +16,7 @@ from mtcnn_models.detection.settings import MineSettings
 @click.command()
 @build_options(MineSettings)
 @setting(MineSettings, "background", "More hard negatives for each photo.")
-@setting(MineSettings, "smallest", "The smallest face that P-Net looks for.")
+@setting(MineSettings, "smallest", "The smallest face to look for, in pixels.")
 @model_options
 def mine(sources: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Build crops from the windows that the earlier nets propose."""
@@ -47,7 +47,7 @@ def detect(photos: tuple[str, ...], out: str | None, draw: str | None, overwrite
         sys.stdout.writelines(files.json_lines(rows))
     log.info("Photos read: %d. Faces found: %d.", inputs.done, rows.faces)
     if flags["weights"] and inputs.done and not rows.faces:
-        log.info("Lower --thresholds, or see which net drops the faces with `mtcnn-models evaluate wider`.")
+        log.info("Lower --threshold, or see which net drops the faces with `mtcnn-models evaluate wider`.")
     if inputs.failed:
         total = inputs.failed + inputs.done
         raise UserError(f"{inputs.failed} of {total} photos or folders could not be read; the others are done.")

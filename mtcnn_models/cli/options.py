@@ -6,7 +6,7 @@ import click
 
 import mtcnn_models
 from mtcnn_data.cli.options import options, setting
-from mtcnn_models.detection.settings import DetectSettings
+from mtcnn_models.detection.settings import FACTOR, DetectSettings
 
 if TYPE_CHECKING:
     from mtcnn_models.detection.detector import Detector
@@ -22,7 +22,7 @@ detector_options = options(
     device_option,
     click.option("--threshold", type=float, help="The least final score, from 0 to 1.  [default: the weights' own]"),
     setting(DetectSettings, "min_face", "The smallest face to look for, in pixels."),
-    setting(DetectSettings, "factor", "The scale between pyramid levels."),
+    click.option("--factor", type=float, help=f"The scale between the classic nets' levels.  [default: {FACTOR}]"),
     click.option("--thresholds", nargs=3, type=float, help="For P-Net, R-Net and O-Net.  [default: the weights' own]"),
 )
 plot_option = click.option("--plot", metavar="FILE", help="Draw the curves into this PNG.")

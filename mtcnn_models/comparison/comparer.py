@@ -22,6 +22,7 @@ from mtcnn_models.comparison.quality import aligned_face, is_usable
 from mtcnn_models.comparison.verdict import NotFitted, check_rate, fused_threshold, load_fusion
 from mtcnn_models.core.devices import pick_device
 from mtcnn_models.detection.detector import groups
+from mtcnn_models.detection.loading import holds_detector
 from mtcnn_models.detection.photos import (
     Channels,
     PhotoLike,
@@ -35,7 +36,6 @@ from mtcnn_models.detection.threads import call_on_one_core, map_batches
 from mtcnn_models.facenet.calibration import HOW_TO_FIT
 from mtcnn_models.facenet.net import FaceNet
 from mtcnn_models.facenet.pair_net import PairNet
-from mtcnn_models.mtcnn.net import PNet
 from mtcnn_models.siamese.net import Siamese
 
 _PAIRS_AT_ONCE = 4096
@@ -115,7 +115,7 @@ class Comparer:
         self.nets = call_on_one_core(lambda: _load_nets(weights, self.device))
         self._quick_nets = call_on_one_core(lambda: {name: net.for_inference() for name, net in self.nets.items()})
         self.fusion = call_on_one_core(lambda: load_fusion(weights, self.nets, siamese_weight))
-        self.detector = landmark_detector(weights if PNet.file_in(weights) else None, device)
+        self.detector = landmark_detector(weights if weights and holds_detector(weights) else None, device)
         self.set_false_match_rate(false_match_rate)
 
     @property

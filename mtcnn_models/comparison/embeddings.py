@@ -23,7 +23,6 @@ from mtcnn_models.comparison.comparer import Comparer
 from mtcnn_models.comparison.locate import Located, detected, locate_unless_aligned
 from mtcnn_models.comparison.quality import is_usable
 from mtcnn_models.comparison.resumable import ResumableTable
-from mtcnn_models.detection import pyramid
 from mtcnn_models.detection.detector import groups
 from mtcnn_models.detection.inputs import Inputs
 from mtcnn_models.facenet.template import template_of
@@ -88,8 +87,7 @@ class _Photos(_FaceSource):
         return self._inputs.failed
 
     def pictures(self) -> Iterator[_Picture]:
-        settings = self._detector.settings
-        for name, image in self._inputs.read(lambda image: pyramid.scales(image, settings.min_face, settings.factor)):
+        for name, image in self._inputs.read(self._detector.check_size):
             yield _Picture(name, image)
 
     def faces(self, group: Sequence[_Picture]) -> tuple[dict[str, arrow.Column], list[Located]]:

@@ -14,6 +14,7 @@ from mtcnn_data.io import storage
 from mtcnn_models.comparison.enhance import enhance
 from mtcnn_models.detection.detector import Detector
 from mtcnn_models.detection.faces import Face
+from mtcnn_models.detection.loading import PYRAMID
 
 # Detector scores. Upside down, the bundled detector still finds most faces, but scores them under _SURE.
 _SURE = 0.985
@@ -81,12 +82,12 @@ def _side(box: np.ndarray) -> float:
 
 
 def landmark_detector(weights: storage.Location | None, device: str | None) -> Detector:
-    """The detector in `weights`, or the bundled one if that cannot give the landmarks that alignment needs."""
-    detector = Detector(weights, device=device)
+    """The detector in `weights`. Without one that gives landmarks, the classic nets, whose scores this module knows."""
+    detector = Detector(weights or PYRAMID, device=device)
     if detector.has_landmarks:
         return detector
     log.warning("The O-Net in %s learnt no landmarks, so the bundled detector aligns the faces.", weights)
-    return Detector(device=device)
+    return Detector(PYRAMID, device=device)
 
 
 def prominence(size: float, distance: float, score: float) -> float:

@@ -1,7 +1,6 @@
 """Finding faces in photos."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar, cast, overload
 
 import numpy as np
@@ -11,7 +10,7 @@ from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_data.recipe import Recipe
 from mtcnn_models.detection.faces import Faces
-from mtcnn_models.detection.on_device import AnyImage
+from mtcnn_models.detection.loading import load_stages
 from mtcnn_models.detection.photos import (
     Channels,
     PhotoLike,
@@ -21,10 +20,8 @@ from mtcnn_models.detection.photos import (
     is_batch,
     is_one_photo,
 )
-from mtcnn_models.detection.settings import DetectSettings, weights_folder
-from mtcnn_models.detection.stages import ONET, RNET, Stages, nms_candidates, regress_boxes
-from mtcnn_models.detection.threads import call_on_one_core
-from mtcnn_models.mtcnn.net import CASCADE
+from mtcnn_models.detection.settings import DetectSettings
+from mtcnn_models.mtcnn.net import ONet
 
 T = TypeVar("T")
 _GROUP_PIXELS = 4_000_000
@@ -32,26 +29,27 @@ _GROUP_PHOTOS = 32
 
 
 class Detector:
-    """MTCNN: finds faces, their boxes and five landmarks.
+    """Finds faces, their boxes and five landmarks.
 
     Args:
-        weights: A folder of weights, or None for the bundled ones. "pyramid" names the three bundled classic nets.
+        weights: A folder of weights, "pyramid" for the three bundled classic nets, or None for the bundled single-pass
+            detector. With `factor` or `thresholds`, None is the classic nets too.
         min_face: The side of the smallest face to look for, in pixels; at least 6.
-        factor: The scale from one pyramid level to the next, from 0.1 to 0.95.
-        thresholds: The least scores for P-Net, R-Net and O-Net, or None for those stored with the weights.
+        factor: For the classic nets, the scale from one pyramid level to the next, from 0.1 to 0.95. None is 0.709.
+        thresholds: For the classic nets, the least scores of P-Net, R-Net and O-Net. None takes the weights' own.
         device: A torch device's name, or None for a GPU where there is one.
         threshold: The least final score, from 0 to 1, or None for the weights' own. It beats O-Net's in `thresholds`.
         channels: "rgb", or "bgr" as OpenCV has it: the order of the colours in arrays and tensors.
 
     Attributes:
-        weights: The folder that the weights came from, or None for the bundled ones.
+        weights: The folder that the weights came from.
     """
 
     def __init__(
         self,
         weights: storage.Location | None = None,
         min_face: float = DetectSettings.min_face,
-        factor: float = DetectSettings.factor,
+        factor: float | None = None,
         thresholds: Sequence[float] | None = None,
         device: str | None = None,
         threshold: float | None = None,
@@ -61,25 +59,18 @@ class Detector:
         given = {"min_face": min_face, "factor": factor, "thresholds": thresholds, "threshold": threshold}
         self.settings = Recipe().settings(DetectSettings, {}, given)
         self.channels = channels
-        self.weights = weights_folder(weights)
-        nets = call_on_one_core(lambda: [kind.load(self.weights) for kind in CASCADE])
-        scoring = [net.scoring for net in nets]
-        if self.settings.thresholds:
-            scoring = [replace(s, threshold=t) for s, t in zip(scoring, self.settings.thresholds, strict=True)]
-        if self.settings.threshold is not None:
-            scoring[ONET] = replace(scoring[ONET], threshold=self.settings.threshold)
-        self.stages = Stages(nets, scoring, device)
+        self.weights, self.stages = load_stages(weights, self.settings, device)
         _ = self.stages.device  # so that a wrong device is named now, and not at the first photo
 
     @property
     def threshold(self) -> float:
         """The least score of the faces that it gives."""
-        return self.stages.scoring[ONET].threshold
+        return self.stages.scoring[-1].threshold
 
     @property
     def has_landmarks(self) -> bool:
         """False if O-Net learnt no landmarks. Those of every face are then NaN."""
-        return self.stages.nets[ONET].has_landmarks
+        return cast(ONet, self.stages.nets[-1]).has_landmarks
 
     @overload
     def __call__(self, photo: PhotoLike) -> Faces: ...
@@ -100,7 +91,7 @@ class Detector:
         """
         if isinstance(photo, list | tuple) or is_batch(photo):
             return list(self.stream(photo))  # type: ignore[arg-type]
-        return self.by_stage([as_picture(photo, self.channels)])[ONET][0]  # type: ignore[arg-type]
+        return self.by_stage([as_picture(photo, self.channels)])[-1][0]  # type: ignore[arg-type]
 
     def stream(self, photos: Iterable[PhotoLike]) -> Iterator[Faces]:
         """Each photo's faces in turn.
@@ -110,36 +101,33 @@ class Detector:
         """
         if is_one_photo(photos):
             raise UserError("`stream` takes several photos. For one, call the detector itself: detector(photo).")
-        return (faces for group in groups(as_pictures(photos, self.channels)) for faces in self.by_stage(group)[ONET])
+        return (faces for group in groups(as_pictures(photos, self.channels)) for faces in self.by_stage(group)[-1])
+
+    def check_size(self, picture: LazyImage) -> None:
+        """Raises BadPhoto if a picture is too large to be searched for faces of `min_face`."""
+        self.stages.check_size(picture, self.settings.min_face)
 
     def by_stage(self, pictures: Sequence[LazyImage], smallest: Sequence[float] = ()) -> list[list[Faces]]:
-        """The faces after each net, as `result[stage][picture]`. Only the last stage has landmarks.
+        """The faces after each net, as `result[stage][picture]`.
 
         Args:
             pictures: From `as_picture`. They run as one batch, so take them from `groups`.
             smallest: For each picture, the smallest face to look for in pixels, if that is not `min_face`.
         """
-        on_device = self.stages.to_device(pictures)
-        proposed, refined = self._propose(on_device, smallest)
-        final = self.stages.refine(ONET, on_device, refined)
-        return [proposed, refined, [_as_float32(faces) for faces in final]]
+        prepared = self.stages.prepare(pictures)
+        proposed = self.stages.propose(prepared, smallest or [self.settings.min_face] * len(pictures))
+        (final,) = self.stages.finish([self.threshold], prepared, proposed[-1])
+        return [*proposed, [_as_float32(faces) for faces in final]]
 
     def by_threshold(self, pictures: Sequence[LazyImage], thresholds: Sequence[float]) -> list[list[Faces]]:
         """The faces that each of several final thresholds would give, as `result[threshold][picture]`.
 
         The nets run once. Filtering one result by score would not do: the boxes that pass are averaged together.
         """
-        on_device = self.stages.to_device(pictures)
-        _, refined = self._propose(on_device)
-        finals = self.stages.refine_at(thresholds, ONET, on_device, refined)
+        prepared = self.stages.prepare(pictures)
+        proposed = self.stages.propose(prepared, [self.settings.min_face] * len(pictures))
+        finals = self.stages.finish(thresholds, prepared, proposed[-1])
         return [[_as_float32(faces) for faces in final] for final in finals]
-
-    def _propose(self, pictures: Sequence[AnyImage], smallest: Sequence[float] = ()) -> tuple[list[Faces], list[Faces]]:
-        """Each picture's faces after P-Net, and after R-Net."""
-        min_faces = smallest or [self.settings.min_face] * len(pictures)
-        scanned = self.stages.scan(pictures, min_faces, self.settings.factor)
-        proposed = [regress_boxes(nms_candidates(candidates)) for candidates in scanned]
-        return proposed, self.stages.refine(RNET, pictures, proposed)
 
 
 def groups(items: Iterable[T], picture: Callable[[T], LazyImage] | None = None) -> Iterator[list[T]]:

@@ -19,7 +19,6 @@ from mtcnn_data.core.geometry import POINT_COLUMNS
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.io import storage
 from mtcnn_data.views import drawing
-from mtcnn_models.detection import pyramid
 from mtcnn_models.detection.detector import Detector
 from mtcnn_models.detection.faces import Faces
 from mtcnn_models.detection.inputs import Inputs
@@ -49,14 +48,10 @@ class Detections:
         self._drawings = _Drawings(draw) if draw else None
 
     def __iter__(self) -> Iterator[Row]:
-        settings = self._detector.settings
         waiting = deque[tuple[str, LazyImage]]()  # the detector reads a batch ahead
 
-        def check_size(picture: LazyImage) -> None:
-            pyramid.scales(picture, settings.min_face, settings.factor)
-
         def pictures() -> Iterator[LazyImage]:
-            for name, picture in self._inputs.read(check_size):
+            for name, picture in self._inputs.read(self._detector.check_size):
                 waiting.append((name, picture))
                 yield picture
 

@@ -1,94 +1,40 @@
 """Chooses a photo's training windows from those that the earlier nets propose."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from mtcnn_data.core import geometry
-from mtcnn_data.core.errors import BadPhoto, UserError
 from mtcnn_data.core.geometry import ANGLE, FACE, FLIPPED, IOU, KIND, KINDS, LANDMARK, NEGATIVE, PART, POSITIVE
-from mtcnn_data.images.picture import LazyImage
 from mtcnn_data.records.crops.writer import CropRequest
 from mtcnn_data.sources.columns import LANDMARKS
 from mtcnn_data.windows.overlap import match
 from mtcnn_data.windows.sample import MARGIN, shares_in_crowd
-from mtcnn_models.detection.pyramid import Candidates
+from mtcnn_models.core.weights import Model
+from mtcnn_models.detection.proposers import Proposals, make_proposer
 from mtcnn_models.detection.settings import MineSettings
-from mtcnn_models.detection.stages import RNET, Stages, candidate_windows, nms_candidates, regress_boxes
-from mtcnn_models.mtcnn.net import Net, ONet, PNet, RNet
-from mtcnn_models.mtcnn.settings import Scoring
 
 _JITTERED_COPIES = 4  # of each proposal on a face, for faces that have too few
 _NEAR_SUSPECT_IOU = 0.1
-_PROBED_FACES_ACROSS = 40  # to be quick, the probe looks for no face smaller than this part of the long side
-
-
-class Proposals(NamedTuple):
-    """The windows that reach one net."""
-
-    windows: np.ndarray  # (N, 9), as `geometry` lays them out
-    scores: np.ndarray  # (N,), by the net before it
 
 
 class Miner:
     """A proposer for the crop build. It carries its nets, so a cluster's workers need no weight files.
 
     Args:
-        nets: P-Net, and R-Net too if crops are mined for O-Net.
+        nets: P-Net, and R-Net too if crops are mined for O-Net. Or the single-pass proposal net alone.
         settings: Those of the sizes that are mined.
         device: A torch device's name, or None for a GPU where there is one.
     """
 
-    def __init__(self, nets: Sequence[Net], settings: MineSettings, device: str | None) -> None:
+    def __init__(self, nets: Sequence[Model], settings: MineSettings, device: str | None) -> None:
         self.settings = settings
-        self.stages = Stages(nets, [Scoring(threshold, small=0) for threshold in settings.thresholds], device)
+        self.proposer = make_proposer(nets, settings, device)
 
     def __call__(self, request: CropRequest, sizes: Sequence[int]) -> list[np.ndarray]:
         """Labelled windows for each size, at most as many as were asked for."""
-        _, proposals = self.propose(request.image, self._min_face(request), sizes)
+        proposals = self.proposer.propose(request.image, self._min_face(request), sizes)
         return [self._choose(request, proposals[size], np.random.default_rng([request.seed, size])) for size in sizes]
-
-    def propose(
-        self, picture: LazyImage, min_face: float, sizes: Sequence[int]
-    ) -> tuple[Candidates, dict[int, Proposals]]:
-        """P-Net's candidates after suppression, and by each net's size the windows that reach it."""
-        pictures = self.stages.to_device([picture.decode_whole()])
-        candidates = nms_candidates(self.stages.scan(pictures, [min_face], self.settings.factor)[0])
-        # The manifest stores float32, and labels must follow from what it stores.
-        windows = candidate_windows(candidates).astype(np.float32).astype(np.float64)
-        proposals = {PNet.size: Proposals(windows, candidates.scores)}
-        faces = regress_boxes(candidates)
-        proposals[RNet.size] = Proposals(geometry.squares(faces.boxes), faces.scores)
-        if ONet.size in sizes:
-            (faces,) = self.stages.refine(RNET, pictures, [faces])
-            proposals[ONet.size] = Proposals(geometry.squares(faces.boxes), faces.scores)
-        return candidates, proposals
-
-    def probe(self, openers: Iterable[Callable[[], LazyImage]]) -> None:
-        """Tries the nets on a few photos, each given as a call that opens it.
-
-        Raises:
-            UserError: A net says yes to nearly every window, or no to all.
-        """
-        scanned = accepted = 0
-        reached = dict.fromkeys(self.settings.size, 0)
-        for open_picture in openers:
-            try:
-                picture = open_picture()
-                min_face = max(self.settings.smallest, max(picture.width, picture.height) / _PROBED_FACES_ACROSS)
-                candidates, proposals = self.propose(picture, min_face, self.settings.size)
-            except BadPhoto:
-                continue  # the build names it
-            scanned += candidates.scanned
-            accepted += candidates.accepted
-            for size in reached:
-                reached[size] += len(proposals[size].scores)
-        cure = "Train it longer, on crops that include negatives and positives, or change [mine] thresholds."
-        if accepted > 0.9 * scanned:
-            raise UserError(f"P-Net says yes to {accepted / scanned:.0%} of all windows, so it cannot mine. {cure}")
-        if scanned and not all(reached.values()):
-            raise UserError(f"{'R-Net' if accepted else 'P-Net'} says no to every window, so it cannot mine. {cure}")
 
     def _min_face(self, request: CropRequest) -> float:
         """Where only labelled faces matter, the fine levels of the pyramid are not worth their time."""

@@ -1,29 +1,17 @@
 """Settings of detection and mining, with their defaults."""
 
-import os
 from dataclasses import dataclass
 from typing import Annotated
 
 from msgspec import Meta
 
-from mtcnn_data.core.errors import log
-from mtcnn_data.io import storage
 from mtcnn_data.records.crops.settings import Count, CropSettings
 from mtcnn_data.settings import Name, Share
 from mtcnn_models.training.settings import Positive
 
 MinFace = Annotated[float, Meta(ge=6, le=1e6)]
 Factor = Annotated[float, Meta(ge=0.1, le=0.95)]
-PYRAMID = "pyramid"  # as `weights`, the three bundled classic nets
-
-
-def weights_folder(weights: storage.Location | None) -> storage.Location | None:
-    """The folder that a detector's `weights` argument names, or None for the bundled nets."""
-    if weights != PYRAMID:
-        return weights
-    if os.path.isdir(PYRAMID):
-        log.warning("`%s` names the bundled nets. For the folder of that name, write ./%s.", PYRAMID, PYRAMID)
-    return None
+FACTOR = 0.709
 
 
 @dataclass(frozen=True)
@@ -31,7 +19,7 @@ class DetectSettings:
     """The arguments of `Detector`, with their limits."""
 
     min_face: MinFace = 20.0  # pixels
-    factor: Factor = 0.709  # the scale from one pyramid level to the next
+    factor: Factor | None = None  # the scale from one pyramid level to the next; None is FACTOR
     thresholds: tuple[Share, Share, Share] | None = None  # of P-Net, R-Net and O-Net; None for the weights' own
     threshold: Share | None = None  # the least final score
 
@@ -45,8 +33,8 @@ class MineSettings(CropSettings):
     negatives: Count = 1
     background: Count = 40
     crowd: Positive = 40
-    smallest: MinFace = DetectSettings.min_face  # the smallest face that P-Net looks for, in pixels
-    factor: Factor = DetectSettings.factor
-    thresholds: tuple[Share, Share] = (0.4, 0.2)  # of P-Net and R-Net
+    smallest: MinFace = DetectSettings.min_face  # the smallest face to look for, in pixels
+    factor: Factor = FACTOR
+    thresholds: tuple[Share, Share] = (0.4, 0.2)  # of P-Net and R-Net; the single-pass net takes the second
     suspect: Share = 0.8  # a proposal with this share of the labelled faces' best score may be an unlabelled face
     jitter: Annotated[float, Meta(ge=0, le=0.5)] = 0.08  # how far copies of a proposal move, as a share of its side

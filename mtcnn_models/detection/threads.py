@@ -33,6 +33,20 @@ def call_on_one_core(function: Callable[[], Result]) -> Result:
     return map_batches(lambda call: call(), [function], torch.device("cpu"))[0]
 
 
+def call_on_all_cores(function: Callable[[], Result], device: torch.device) -> Result:
+    """`function()`, with torch sharing out each operation. This suits one large batch, and is as safe with a fork."""
+    threads = torch.get_num_threads()
+    if device.type != "cpu" or threads == 1:
+        return function()
+    return _own_thread(threads, os.getpid()).submit(function).result()
+
+
+@cache
+def _own_thread(threads: int, process: int) -> ThreadPoolExecutor:
+    """A new thread for each count, since a thread takes torch's count once, when it first runs it."""
+    return ThreadPoolExecutor(1, "mtcnn")
+
+
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """A pool for each process, since a forked child has none of its parent's threads."""

@@ -14,7 +14,6 @@ from mtcnn_data.sources.photo import OTHER_CLASS, SOUND
 from mtcnn_data.sources.source import Source
 from mtcnn_data.windows.overlap import match
 from mtcnn_models.detection.faces import Faces
-from mtcnn_models.mtcnn.settings import NETS
 
 Scores = dict[str, Any]  # as `--json` prints them
 Curves = dict[str, tuple[np.ndarray, np.ndarray]]  # recall and precision, by the curve's label
@@ -33,12 +32,12 @@ class Seen(NamedTuple):
     Attributes:
         image: Its path within its source.
         faces: Its labelled faces, as rows of the source's face columns.
-        stages: What is left after P-Net, R-Net and O-Net.
+        stages: What is left after each net, by its name. The last is "onet".
     """
 
     image: str
     faces: np.ndarray
-    stages: Sequence[Faces]
+    stages: dict[str, Faces]
 
 
 class GroundTruth(NamedTuple):
@@ -54,7 +53,7 @@ def score_boxes(source: Source, seen: Sequence[Seen]) -> tuple[Scores, Curves]:
     names = [photo.image.rpartition("/")[2].rpartition(".")[0] for photo in seen]
     official = all(name in lists for name in names)
     truths = [lists[name] for name in names] if official else [_by_height(photo.faces) for photo in seen]
-    by_stage = {net: [photo.stages[stage] for photo in seen] for stage, net in enumerate(NETS.values())}
+    by_stage = {net: [photo.stages[net] for photo in seen] for net in seen[0].stages}
     final = by_stage["onet"]
 
     scores: Scores = {"photos": len(seen), "levels": "official" if official else "by face height"}
@@ -138,7 +137,7 @@ def score_landmarks(seen: Sequence[Seen]) -> Scores:
     for photo in seen:
         is_face = photo.faces[:, FLAW] != OTHER_CLASS
         labelled = photo.faces[is_face & np.isfinite(photo.faces[:, LANDMARKS]).all(axis=1)]
-        found = photo.stages[-1]
+        found = photo.stages["onet"]
         best, iou = match(labelled, found.boxes.astype(np.float64))
         is_found = iou >= _FOUND_IOU
         points = labelled[is_found, LANDMARKS].reshape(-1, 5, 2)

@@ -67,7 +67,6 @@ class DetectorEvaluation:
         self.limit = limit or 0
         self.labels = labels
         self.detector = Detector(weights, **{name: value for name, value in options.items() if value is not None})
-        self.weights = self.detector.weights
 
     def boxes(self, sources: Sources, sheet: storage.Location | None = None) -> BoxScores:
         """COCO's scores on the most fully labelled of the sources. `sheet` names a PNG for the worst mistakes."""
@@ -75,7 +74,7 @@ class DetectorEvaluation:
             check_png(sheet)
         source = self._best_for_boxes(sources)
         split, rows = self._choose_photos(source)
-        scored = self._detect_with_candidates(source, rows)
+        scored = self.scored_photos(source, rows)
         _check_any_read(source, len(scored))
         photos = list(scored.values())
         worst_missed, worst_false = worst_mistakes(photos)
@@ -106,7 +105,7 @@ class DetectorEvaluation:
         """`score_landmarks` on the source that suits best: one with landmarks, and above all one made for them."""
         if not self.detector.has_landmarks:
             raise UserError(
-                f"The O-Net in {self.weights} learnt no landmarks, so there are none to score. "
+                f"The O-Net in {self.detector.weights} learnt no landmarks, so there are none to score. "
                 "Train it on a source that has them, such as FacePoint or CelebA."
             )
         read = read_sources(sources, "boxes", self.labels)
@@ -115,7 +114,7 @@ class DetectorEvaluation:
 
     def summary(self, source: Source) -> Scores:
         """The `split`, with the scores of `wider` (as `boxes`) and of `landmarks`. Empty if neither applies."""
-        split, rows = scoring_set(source, self.weights, self.split, self.limit)
+        split, rows = scoring_set(source, self.detector, self.split, self.limit)
         seen = self._detect(source, rows)
         if not seen:
             log.warning("%s has no %s photos to score on.", source.name, split)
@@ -136,7 +135,7 @@ class DetectorEvaluation:
 
     def _choose_photos(self, source: Source) -> ScoringSet:
         """At least one photo to score. Says which they are."""
-        split, rows = scoring_set(source, self.weights, self.split, self.limit)
+        split, rows = scoring_set(source, self.detector, self.split, self.limit)
         if not len(rows):
             raise UserError(f"{source.url} has no photos to score in its {split} split. Try --split all.")
         log.info("%s. Scoring %s of %s.", source, f"{len(rows):,}", _SPLIT_NAMES[split])
@@ -155,14 +154,15 @@ class DetectorEvaluation:
         return seen
 
     def _detect(self, source: Source, rows: np.ndarray) -> list[Seen]:
+        names = [net.name for net in self.detector.stages.nets]
         seen = []
         for group in groups(_readable(source, rows), lambda photo: photo.picture):
             by_stage = self.detector.by_stage([photo.picture for photo in group])
             for photo, *stages in zip(group, *by_stage, strict=True):
-                seen.append(Seen(photo.image, photo.faces, stages))
+                seen.append(Seen(photo.image, photo.faces, dict(zip(names, stages, strict=True))))
         return seen
 
-    def _detect_with_candidates(self, source: Source, rows: np.ndarray) -> dict[int, ScoredPhoto]:
+    def scored_photos(self, source: Source, rows: np.ndarray) -> dict[int, ScoredPhoto]:
         """The readable photos by their rows, each with its faces at the detector's threshold and at 0."""
         scored = {}
         for group in groups(_readable(source, rows), lambda photo: photo.picture):

@@ -13,6 +13,7 @@ from mtcnn_data.settings import BuildSettings
 from mtcnn_data.sources.photo import SPLITS
 from mtcnn_data.sources.source import Source
 from mtcnn_data.store.dataset import StoredDataset
+from mtcnn_models.detection.detector import Detector
 from mtcnn_models.mtcnn.net import CASCADE
 from mtcnn_models.training.split_record import SplitRecord, photo_keys
 
@@ -24,19 +25,19 @@ class ScoringSet(NamedTuple):
     rows: np.ndarray
 
 
-def scoring_set(source: Source, weights: storage.Location | None, split: str | None, limit: int) -> ScoringSet:
+def scoring_set(source: Source, detector: Detector, split: str | None, limit: int) -> ScoringSet:
     """Chooses the photos to score. There may be none.
 
     Args:
         source: If it has no val split, it is given that of a default build.
-        weights: The detector's folder of weights, or None for the bundled ones. They decide what "val" is.
+        detector: Its weights decide what "val" is.
         split: "train", "val", "test" or "all". None is the test split if the source has one, else val.
         limit: The most photos to take, or 0 for all.
     """
     assign_splits([source], BuildSettings.val_share)
     if split is None:
         split = "test" if _in_split(source, "test").any() else "val"
-    rows = _held_out(source, weights) if split == "val" else np.flatnonzero(_in_split(source, split))
+    rows = _held_out(source, detector) if split == "val" else np.flatnonzero(_in_split(source, split))
     return ScoringSet(split, source.sample(limit, rows))
 
 
@@ -44,15 +45,15 @@ def _in_split(source: Source, split: str) -> np.ndarray:
     return np.ones(len(source), bool) if split == "all" else source.split == SPLITS.index(split)
 
 
-def _held_out(source: Source, weights: storage.Location | None) -> np.ndarray:
+def _held_out(source: Source, detector: Detector) -> np.ndarray:
     """The rows of the photos that the nets' own run held out, and that no net trained on.
 
     Where the weights do not say, the source's val split stands in, less any photo that is known to be trained on.
     """
-    stored = [SplitRecord.stored_in(net_class.load(weights)) for net_class in CASCADE]
+    stored = [SplitRecord.stored_in(net) for net in detector.stages.nets]
     records = [record for record in stored if record is not None]
     all_recorded = len(records) == len(stored)
-    beside = [] if all_recorded else _datasets_beside(weights)
+    beside = [] if all_recorded else _datasets_beside(detector.weights)
     records += [SplitRecord.of_datasets([dataset]) for dataset in beside]
 
     is_val = _in_split(source, "val")
@@ -80,10 +81,8 @@ def _held_out(source: Source, weights: storage.Location | None) -> np.ndarray:
     return rows[is_val[rows] & ~trained_on]
 
 
-def _datasets_beside(weights: storage.Location | None) -> list[StoredDataset]:
+def _datasets_beside(weights: storage.Location) -> list[StoredDataset]:
     """For weights in OUT/models, the crops in OUT/manifests, on which they were probably trained."""
-    if weights is None:
-        return []
     folder = Path(storage.normal(weights)).parent / "manifests"
     datasets = []
     for net_class in CASCADE:

@@ -39,7 +39,7 @@ def test_each_face_of_each_photo_gets_a_row_and_an_unreadable_photo_is_named(com
     result = cli("models embed album --out faces.parquet", status=1)
     assert "album/broken.jpg cannot be read" in result.stderr and "1 of 3" in result.stderr
     assert "No face was found in 1 photos" in result.stderr
-    table, faces = pd.read_parquet("faces.parquet"), Detector()(two)
+    table, faces = pd.read_parquet("faces.parquet"), Detector("pyramid")(two)
     assert table["image"].tolist() == ["album/two.png"] * 2 and table["usable"].all()
     assert table[["x1", "y1", "x2", "y2", "score"]].to_numpy() == pytest.approx(np.c_[faces.boxes, faces.scores], 1e-4)
     left_to_right = vectors_of("faces.parquet")[table["x1"].argsort()]

@@ -137,13 +137,19 @@ def state():
 
 before = state()
 from mtcnn_models import Detector
-weights, photo = sys.argv[1:]
-used = Detector(weights, device="cpu")
-wanted = used(photo).boxes.tolist()
-assert wanted and state() == before and "mallopt" not in looked_up
+
+def boxes(detectors):
+    return [detector(sys.argv[1]).boxes.tolist() for detector in detectors]
+
+def both():
+    return [Detector(weights, device="cpu") for weights in (None, "pyramid")]
+
+used = both()
+wanted = boxes(used)
+assert all(wanted) and state() == before and "mallopt" not in looked_up
 
 def in_child(fresh):
-    return (Detector(weights, device="cpu") if fresh else used)(photo).boxes.tolist()
+    return boxes(both() if fresh else used)
 
 if sys.platform == "linux":
     torch.ones(1 << 20).sum()  # starts OpenMP's threads, which a forked child lacks
@@ -152,16 +158,34 @@ if sys.platform == "linux":
 """
 
 
-def test_detection_leaves_its_host_alone_and_survives_a_fork(trained, stranger, tmp_path):
-    run(sys.executable, "-c", HOST, trained, photo(tmp_path / "a.png", Image.fromarray(stranger(1, 700, 600).pixels)))
+def test_detection_leaves_its_host_alone_and_survives_a_fork(stranger, tmp_path):
+    run(sys.executable, "-c", HOST, photo(tmp_path / "a.png", Image.fromarray(stranger(1, 700, 600).pixels)))
 
 
-def test_the_bundled_detector_on_real_photos(real, tmp_path):
-    boxes = json.loads(cli("models evaluate wider --json --plot pr.png", real / "wider").stdout)
-    assert boxes["easy"]["ap"] > 0.75 and boxes["hard"]["recall_pnet"] >= boxes["hard"]["recall_onet"]
+def test_pyramid_arguments_choose_the_classic_nets():
+    def first_net(*arguments, **options):
+        return Detector(*arguments, **options).stages.nets[0].name
+
+    assert first_net() == first_net(min_face=10, threshold=0.3) == "proposal"
+    assert first_net("pyramid") == first_net(factor=0.709) == first_net(thresholds=(0.6, 0.7, 0.7)) == "pnet"
+    with pytest.raises(UserError, match="single-pass"):
+        Detector(Detector().weights, factor=0.5)
+
+
+@pytest.mark.parametrize(("flags", "first"), [("", "proposal"), ("--weights pyramid", "pnet")])
+def test_the_bundled_detectors_on_real_photos(real, tmp_path, flags, first):
+    boxes = json.loads(cli(f"models evaluate wider --json --plot pr.png {flags}", real / "wider").stdout)
+    assert boxes["easy"]["ap"] > 0.75 and boxes["hard"][f"recall_{first}"] >= boxes["hard"]["recall_onet"]
     assert Image.open(tmp_path / "pr.png").width > 300
-    points = json.loads(cli("models evaluate landmarks --json", real / "facepoint").stdout)
-    assert points["faces"] == 100 and points["found"] >= 0.99
-    assert points["error"] == pytest.approx(0.0504, abs=0.001)  # of these 100; the whole test list gives 0.0492
-    portraits = [Image.open(path) for path in sorted((real / "facepoint/lfw_5590").iterdir())[:10]]
-    assert all(Detector()([portrait.convert("L").resize((1000, 1000)) for portrait in portraits]))
+    points = json.loads(cli(f"models evaluate landmarks --json {flags}", real / "facepoint").stdout)
+    assert points["faces"] == 100 and points["found"] >= 0.99 and points["error"] < 0.053
+
+
+@pytest.mark.parametrize("weights", [None, "pyramid"])
+def test_the_bundled_detectors_find_portraits_in_poor_conditions(real, weights):
+    detector = Detector(weights)
+    for path in sorted((real / "facepoint/lfw_5590").iterdir())[:5]:
+        portrait = Image.open(path)
+        pixels = np.asarray(portrait)
+        dark, hazy, green = pixels // 10, pixels // 4 + 140, pixels // np.uint8([3, 1, 3])
+        assert all(detector([dark, hazy, green, portrait.rotate(30), portrait.convert("L").resize((1000, 1000))]))

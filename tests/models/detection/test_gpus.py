@@ -10,6 +10,7 @@ import torch
 from mtcnn_data.building.options import Options
 from mtcnn_models import PNet
 from mtcnn_models.detection import stages
+from mtcnn_models.detection.classic import ClassicStages
 from mtcnn_models.detection.gpus import limit_workers, worker_device
 
 
@@ -44,9 +45,9 @@ def test_workers_take_the_gpus_in_turn(monkeypatch):
 def test_used_nets_travel_from_the_cpu_and_open_the_workers_own_gpu(monkeypatch):
     opened = []
     monkeypatch.setattr(stages, "pick_device", lambda name: opened.append(name) or torch.device("meta"))
-    used = stages.Stages([PNet()], [], "cuda")
-    assert used._nets_on_device[0].heads.weight.is_meta
+    used = ClassicStages([PNet()], [], 0.709, "cuda")
+    assert used.running_nets[0].heads.weight.is_meta
     monkeypatch.setattr(multiprocessing.current_process(), "name", "LokyProcess-2")
     sent = pickle.loads(pickle.dumps(used))
     assert sent.nets[0].heads.weight.is_cpu and opened == ["cuda"]
-    assert sent._nets_on_device[0].heads.weight.is_meta and opened == ["cuda", "cuda:1"]
+    assert sent.running_nets[0].heads.weight.is_meta and opened == ["cuda", "cuda:1"]

@@ -21,5 +21,12 @@ def test_the_gpus_way_of_scaling_and_cutting_agrees(trained, detector, stranger,
         *zip(here.scaled([1.2, 0.3]), there.scaled([1.2, 0.3]), strict=True),
     ]
     assert all(np.abs(a[: len(b)] - b.cpu().numpy().astype(int)).mean() < 0.5 for a, b in pairs)
-    monkeypatch.setattr(other.stages, "to_device", lambda pictures: [there])
+    monkeypatch.setattr(other.stages, "prepare", lambda pictures: [there])
     assert iou(other(pixels).boxes[0], detector(pixels).boxes[0]) > 0.9
+
+
+def test_the_single_pass_detector_agrees_on_the_gpus_pictures(stranger, monkeypatch):
+    pixels, detector = stranger(4, 333, 251, 90).pixels, Detector(device="cpu")
+    wanted = detector(pixels)
+    monkeypatch.setattr(detector.stages, "prepare", lambda pictures: [DeviceImage(pictures[0], torch.device("cpu"))])
+    assert iou(detector(pixels).boxes[0], wanted.boxes[0]) > 0.9

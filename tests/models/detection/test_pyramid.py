@@ -12,7 +12,7 @@ from mtcnn_models.detection import pyramid
 @pytest.fixture(scope="module")
 def stages():
     """P-Net accepts every window."""
-    return Detector(thresholds=(0, 1, 1), device="cpu").stages
+    return Detector(thresholds=(0, 1, 1), factor=0.6, device="cpu").stages
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def test_the_scales_run_from_the_smallest_face_to_the_whole_photo():
 @pytest.mark.parametrize("sheet_pixels", [10**7, 50_000])
 def test_the_packed_pyramid_equals_one_pass_for_each_level(stages, picture, monkeypatch, sheet_pixels):
     monkeypatch.setattr(pyramid, "_SHEET_PIXELS", sheet_pixels)
-    _, found = stages.scan([LazyImage(np.asarray(texture(77, 51))), picture], [15, 15], 0.6)
+    _, found = stages.scan([LazyImage(np.asarray(texture(77, 51))), picture], [15, 15])
     scales = pyramid.scales(picture, 15, 0.6)
     assert found.scanned == found.accepted == len(found.scores)
     for level, pixels in enumerate(picture.scaled(scales)):
@@ -39,10 +39,10 @@ def test_the_packed_pyramid_equals_one_pass_for_each_level(stages, picture, monk
 
 
 def test_only_the_best_windows_are_held(stages, picture, monkeypatch):
-    (every,) = stages.scan([picture], [30], 0.6)
+    (every,) = stages.scan([picture], [30])
     monkeypatch.setattr(pyramid, "_SHEET_PIXELS", 10_000)
     monkeypatch.setattr(pyramid, "MAX_CANDIDATES", 100)
-    (best,) = stages.scan([picture], [30], 0.6)
+    (best,) = stages.scan([picture], [30])
     assert np.allclose(np.sort(best.scores), np.sort(every.scores)[-100:], atol=1e-5)
     assert best.accepted == every.accepted > 10_000
 

@@ -38,7 +38,8 @@ def test_average_precision_by_hand():
 def test_levels_recall_and_false_faces_by_hand(tmp_path):
     large, small, elsewhere = [0, 0, 49, 50], [100, 0, 119, 19], [300, 0, 320, 20]
     half_of_small = [100, 0, 109, 19]  # a match only because both end pixels count
-    stages = [detections(large, half_of_small, elsewhere), detections(large, elsewhere), detections(elsewhere)]
+    found = [detections(large, half_of_small, elsewhere), detections(large, elsewhere), detections(elsewhere)]
+    stages = dict(zip(["pnet", "rnet", "onet"], found, strict=True))
     scores, _ = score_boxes(SimpleNamespace(url=str(tmp_path)), [Seen("a.jpg", labelled(large, small), stages)])
     assert scores["easy"] == {"ap": 0, "faces": 1, "recall_pnet": 1, "recall_rnet": 1, "recall_onet": 0}
     assert scores["hard"] == {"ap": 0, "faces": 2, "recall_pnet": 1, "recall_rnet": 0.5, "recall_onet": 0}
@@ -50,7 +51,7 @@ def test_landmark_error_is_a_share_of_the_eye_distance():
     points = np.array([[30.0, 30], [70, 30], [50, 60], [35, 80], [65, 80]])
     faces[:, LANDMARKS] = points.ravel()
     points[2] += 6, 8
-    scores = score_landmarks([Seen("a.jpg", faces, [Faces(faces[:1, BOX], np.ones(1), points[None])])])
+    scores = score_landmarks([Seen("a.jpg", faces, {"onet": Faces(faces[:1, BOX], np.ones(1), points[None])})])
     assert (scores["found"], scores["by_point"]["nose"], scores["error"]) == pytest.approx((0.5, 0.25, 0.05))
 
 
@@ -72,5 +73,7 @@ def test_a_box_of_another_class_is_no_face_and_takes_no_match_from_one(tmp_path)
     face, head, apart = [0, 0, 60, 60], [0, 0, 70, 70], [200, 0, 260, 60]
     faces = labelled(face, head, apart)
     faces[1:, FLAW] = OTHER_CLASS
-    scores, _ = score_boxes(SimpleNamespace(url=str(tmp_path)), [Seen("a.jpg", faces, [detections(apart, head)] * 3)])
+    scores, _ = score_boxes(
+        SimpleNamespace(url=str(tmp_path)), [Seen("a.jpg", faces, {"onet": detections(apart, head)})]
+    )
     assert (scores["easy"]["faces"], scores["easy"]["ap"], scores["false_faces"]) == (1, 1, 0)

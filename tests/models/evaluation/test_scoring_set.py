@@ -8,6 +8,7 @@ from support import ROOT, own_dataset
 from mtcnn_data import build
 from mtcnn_data.sources.source import read_sources
 from mtcnn_data.store.dataset import StoredDataset
+from mtcnn_models import Detector
 from mtcnn_models.evaluation.scoring_set import scoring_set
 from mtcnn_models.mtcnn.net import CASCADE
 from mtcnn_models.training.split_record import SplitRecord, photo_keys
@@ -37,7 +38,7 @@ def weights(folder, *manifests_of_each_net):
 
 def scored(source, folder):
     (read,) = read_sources(source, "boxes")
-    split, rows = scoring_set(read, folder, None, 0)
+    split, rows = scoring_set(read, Detector(folder), None, 0)
     assert split == "val"
     return set(read.photos().image[rows])
 

@@ -6,10 +6,10 @@ import torch
 
 from mtcnn_data.images.picture import LazyImage
 from mtcnn_models import ONet, PNet, RNet
-from mtcnn_models.detection import stages
+from mtcnn_models.detection import classic
+from mtcnn_models.detection.classic import ONET, RNET, ClassicStages, nms_candidates
 from mtcnn_models.detection.faces import Faces
 from mtcnn_models.detection.pyramid import Candidates
-from mtcnn_models.detection.stages import ONET, RNET, Stages, nms_candidates
 from mtcnn_models.mtcnn.settings import Scoring
 
 PLAIN = Scoring(threshold=0, small=0, blend=0, vote=False)
@@ -22,7 +22,7 @@ def refined(stage, boxes, scores, **scoring):
         torch.nn.init.zeros_(net.heads.weight)
         torch.nn.init.zeros_(net.heads.bias)
     proposals = Faces.without_landmarks(np.array(boxes, float), np.array(scores))
-    cascade = Stages(nets, [replace(PLAIN, **scoring)] * 3, "cpu")
+    cascade = ClassicStages(nets, [replace(PLAIN, **scoring)] * 3, 0.709, "cpu")
     return cascade.refine(stage, [LazyImage(np.zeros((200, 200), np.uint8))], [proposals])[0]
 
 
@@ -48,5 +48,5 @@ def test_suppression_is_stricter_within_a_level_and_keeps_the_best(monkeypatch):
         return nms_candidates(Candidates(windows, np.array([0.7, 0.9]), np.zeros((2, 4)), np.array(levels), 2, 2))
 
     assert kept([0, 0]).scores.tolist() == [0.9] and kept([0, 1]).scores.tolist() == [0.9, 0.7]
-    monkeypatch.setattr(stages, "MAX_PROPOSALS", 1)
+    monkeypatch.setattr(classic, "MAX_PROPOSALS", 1)
     assert kept([0, 1]).scores.tolist() == [0.9]
