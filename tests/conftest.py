@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from support import ROOT, cli
 
 from mtcnn_data import build, build_faces
 from mtcnn_data.demo.layouts import write_demo
@@ -56,3 +57,11 @@ def crops(out):
 @pytest.fixture(scope="session")
 def faces(out):
     return out / "manifests/faces-32"
+
+
+@pytest.fixture(scope="session")
+def demo_cascade(demo, tmp_path_factory):
+    """The demo recipe's run. Its tests share the xdist group "cascade", so that it is trained once."""
+    folder = tmp_path_factory.mktemp("cascade")
+    cli("models cascade --workers 1", demo, "--recipe", ROOT / "pipelines/demo.toml", "--out", folder)
+    return folder

@@ -9,6 +9,7 @@ from mtcnn_data.cli.options import Decorator, json_option, label_options, option
 from mtcnn_data.cli.program import emit
 from mtcnn_data.core.console import columns, short
 from mtcnn_data.io import storage
+from mtcnn_models.cascade.settings import MINUTES
 from mtcnn_models.cli.options import device_option, weights_option
 from mtcnn_models.registry import MODELS
 from mtcnn_models.training.settings import TrainSettings
@@ -33,6 +34,7 @@ training_options = options(
     recipe_option,
     device_option,
     click.option("--overwrite", is_flag=True, help="Replace what other settings have left in --out."),
+    click.option("--dry-run", is_flag=True, help="Only estimate the time and disk that it would take."),
     json_option,
 )
 
@@ -47,27 +49,52 @@ training_options = options(
 @model_setting("learning_rate", "The peak rate.", float)
 @model_setting("start", "Weights to start from: a file, or a folder that has one.", click.Path())
 @training_options
-def train(model: str, manifests: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+def train(model: str, manifests: tuple[str, ...], as_json: bool, dry_run: bool, **flags: Any) -> None:
     """Train one model. The same command resumes a run that was stopped."""
+    if dry_run:
+        _emit_timing(model, manifests, as_json, **flags)
+        return
     trained = mtcnn_models.train(model, manifests, **flags)
     if trained.metrics:  # only the first rank has them
         rows = [[name, f"{value:.4g}"] for name, value in trained.metrics.items()]
         emit(as_json, trained._asdict(), f"The weights are in {short(trained.weights)}\n{columns(rows)}")
 
 
+def _emit_timing(
+    model: str, manifests: tuple[str, ...], as_json: bool, recipe: str | None, device: str | None, **flags: Any
+) -> None:
+    from mtcnn_models.evaluation import tables
+    from mtcnn_models.training.run import read_settings
+    from mtcnn_models.training.timing import time_training
+
+    del flags["out"], flags["overwrite"]
+    timing = time_training(model, manifests, read_settings(model, recipe, flags), device)
+    stage = {"title": f"training {model} for {timing.steps:,} steps", "seconds": timing.seconds, "bytes": timing.bytes}
+    emit(as_json, {"stages": [stage]}, tables.stages([stage]))
+
+
 @click.command()
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
 @click.option("--out", default=".", metavar="DIR", show_default=True, help="The weights go to DIR/models.")
+@click.option(
+    "--detector", type=click.Choice(["pyramid", "single-pass"]), help="The kind to train.  [default: pyramid]"
+)
+@click.option("--start", metavar="bundled|pyramid|DIR", help="Fine-tune this detector, and do not begin from nothing.")
+@click.option("--minutes", type=float, help=f"How long all of fine-tuning takes.  [default: {MINUTES:g}]")
 @workers_option
 @label_options
 @training_options
 def cascade(sources: tuple[str, ...], as_json: bool, **flags: Any) -> None:
-    """Build, train, mine and score a whole detector. The same command resumes."""
+    """Train or fine-tune a whole detector, and score it. The same command resumes."""
     from mtcnn_models.evaluation import tables
 
     scores = mtcnn_models.train_cascade(sources, **flags)
     weights = short(f"{storage.normal(flags['out'])}/models")
-    emit(as_json, scores, f"{tables.cascade(scores)}\nNext:\n  mtcnn-models detect PHOTO --weights {weights}")
+    if flags["dry_run"]:
+        emit(as_json, scores, tables.stages(scores["stages"]))
+        return
+    table = tables.fine_tuning(scores) if isinstance(scores.get("kept"), str) else tables.cascade(scores)
+    emit(as_json, scores, f"{table}\nNext:\n  mtcnn-models detect PHOTO --weights {weights}")
 
 
 @click.command()
