@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,11 +13,18 @@ from mtcnn_data.core.errors import UserError
 from mtcnn_data.io import storage
 from mtcnn_models.core.onnx_graph import OnnxGraph
 from mtcnn_models.core.weights import Model
+from mtcnn_models.detection.detector import Detector
+from mtcnn_models.detection.loading import PYRAMID, is_single_pass, weights_folder
+from mtcnn_models.detection.traced import TracedDetector
 from mtcnn_models.registry import MODELS
+
+Axes = dict[str, dict[int, str]]  # by an input or output, the names of its axes that may have any length
 
 
 def export_onnx(weights: storage.Location | None, out: storage.Location, overwrite: bool = False) -> list[str]:
     """Writes MODEL.onnx for each model in a weights folder that can be exported, and returns the files' paths.
+
+    A single-pass detector is also written whole, as detector.onnx.
 
     Args:
         weights: A folder of weights, one file in it, or None for the bundled weights.
@@ -25,12 +33,17 @@ def export_onnx(weights: storage.Location | None, out: storage.Location, overwri
     """
     if find_spec("onnx") is None:
         raise UserError("Exporting needs the `onnx` extra: pip install 'mtcnn-data[onnx]'")
-    nets = {f"{storage.normal(out)}/{net.name}.onnx": net for net in _load_exportable(weights)}
-    for url in nets:
+    folder = storage.normal(out)
+    if weights == PYRAMID:
+        weights = weights_folder(weights)
+    files = {f"{folder}/{net.name}.onnx": partial(_net_file, net) for net in _load_exportable(weights)}
+    if is_single_pass(weights_folder(weights)):
+        files[f"{folder}/detector.onnx"] = partial(_detector_file, Detector(weights, device="cpu"))
+    for url in files:
         storage.check_output(url, [".onnx"], overwrite)
-    for url, net in nets.items():
-        storage.write(url, _serialise(net, MODELS[net.name].load("export")(net)))
-    return list(nets)
+    for url, serialise in files.items():
+        storage.write(url, serialise())
+    return list(files)
 
 
 def _load_exportable(weights: storage.Location | None) -> list[Model]:
@@ -57,22 +70,36 @@ class _Traced(nn.Module):
         return self.function(images)
 
 
-def _serialise(net: Model, graph: OnnxGraph) -> bytes:
+def _net_file(net: Model) -> bytes:
+    graph: OnnxGraph = MODELS[net.name].load("export")(net)
+    inputs = {"images": {0: "count", 2: "height", 3: "width"} if graph.any_size else {0: "count"}}
+    outputs = {name: {0: "count", **graph.output_axes} for name in graph.outputs}
+    example = torch.zeros(2, 3, graph.size, graph.size)
+    return _serialise(_Traced(net, graph), example, inputs, outputs, {"size": str(graph.size), **graph.metadata})
+
+
+def _detector_file(detector: Detector) -> bytes:
+    module = TracedDetector(detector.stages, detector.settings.min_face)
+    outputs = {name: {0: "faces"} for name in ("boxes", "scores", "landmarks")}
+    metadata = {"min_face": f"{module.min_face:g}", "threshold": f"{detector.threshold:g}"}
+    example = torch.zeros(97, 131, 3, dtype=torch.uint8)
+    return _serialise(module, example, {"image": {0: "height", 1: "width"}}, outputs, metadata)
+
+
+def _serialise(module: nn.Module, example: Tensor, inputs: Axes, outputs: Axes, metadata: dict[str, str]) -> bytes:
     import onnx
 
-    axes = {name: {0: "count", **graph.output_axes} for name in graph.outputs}
-    axes["images"] = {0: "count", 2: "height", 3: "width"} if graph.any_size else {0: "count"}
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # tracing is deprecated, but torch.export takes 18 times as long
         torch.onnx.export(
-            _Traced(net, graph).eval(),
-            (torch.zeros(2, 3, graph.size, graph.size),),
+            module.eval(),
+            (example,),
             file,  # type: ignore[arg-type]
-            input_names=["images"],
-            output_names=list(graph.outputs),
-            dynamic_axes=axes,
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_axes=inputs | outputs,
             dynamo=False,
         )
     model = onnx.load_from_string(file.getvalue())
-    onnx.helper.set_model_props(model, {"size": str(graph.size), **graph.metadata})
+    onnx.helper.set_model_props(model, metadata)
     return model.SerializeToString()
