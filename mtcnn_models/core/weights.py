@@ -105,6 +105,11 @@ class Model(nn.Module):
         )
 
     @classmethod
+    def locate_start(cls, start: str) -> Path:
+        """The file that a training run's `start` names. Raises UserError if there is none."""
+        return cls.locate(start)
+
+    @classmethod
     def file_names(cls) -> tuple[str, ...]:
         """The names that this model's file may have in a folder of weights, in order of preference."""
         return f"{cls.name}.safetensors", *cls.published_files

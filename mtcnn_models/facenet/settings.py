@@ -14,7 +14,7 @@ class ComparisonSettings(TrainSettings):
     """What FaceNet and the siamese model share.
 
     Attributes:
-        input_size: The side of the net's input in pixels. By default that of a FaceNet's `start`, else the dataset's.
+        input_size: The side of the net's input. By default that of an embedder in `start`, else the dataset's.
         start: Weights to go on from.
     """
 

@@ -1,26 +1,23 @@
-"""A VGG-16 trunk shared by two photos, and a head on the absolute difference of its outputs."""
+"""A trunk shared by two photos, and a head on the absolute difference of its outputs."""
 
+import copy
+import math
 from itertools import pairwise
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mtcnn_data.core.errors import UserError
-from mtcnn_models.core.weights import State, read_file
+from mtcnn_models.core.weights import State
+from mtcnn_models.facenet.net import FaceNet
 from mtcnn_models.facenet.pair_net import PairNet, resize
+from mtcnn_models.siamese import vgg
 
-HUB_TRUNK = "timm/vgg16.tv_in1k"
-_BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # the channels and the number of convolutions
-_HIDDEN = 4096
+BUNDLED_TRUNK = "bundled"
 _HEAD = (1024, 512, 256, 128, 2)
-# The mean and the deviation of each colour that a trunk expects.
-_VGG_FACE_INPUT = (129.186279, 104.762383, 93.593964), (1.0, 1.0, 1.0)
-_IMAGENET_INPUT = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
-_TIMM_LAYERS = [f"features.{at}" for at in (0, 2, 5, 7, 10, 12, 14, 17, 19, 21, 24, 26, 28)]
-_TIMM_LAYERS += ["pre_logits.fc1", "pre_logits.fc2", "head.fc"]
 
 
 class Siamese(PairNet):
@@ -29,43 +26,55 @@ class Siamese(PairNet):
     Args:
         size: The side of its input, in pixels. Faces of other sizes are resized.
         outputs: The number of features.
+        trunk: The net that gives them.
     """
 
     name = "siamese"
     published_files = ("siamese.pt",)
+    trunk: FaceNet | vgg.VGG16
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, size: int = 224, outputs: int = 2622) -> None:
-        super().__init__(size=size, outputs=outputs)
+    def __init__(self, size: int = 224, outputs: int = 2622, trunk: Literal["vgg16", "facenet"] = "vgg16") -> None:
+        super().__init__(size=size, outputs=outputs, trunk=trunk)
         self.size = size
         self.features = outputs
-        self.trunk = nn.ModuleDict()
-        channels = 3
-        for block, (out_channels, count) in enumerate(_BLOCKS, 1):
-            for index in range(1, count + 1):
-                self.trunk[f"conv{block}_{index}"] = nn.Conv2d(channels, out_channels, 3, padding=1)
-                channels = out_channels
-        for index, widths in enumerate(pairwise((channels * 7 * 7, _HIDDEN, _HIDDEN, outputs)), 6):
-            self.trunk[f"fc{index}"] = nn.Linear(*widths)
+        if trunk == "facenet":
+            self.trunk = FaceNet(size, dropout=0)
+        else:
+            self.trunk = vgg.VGG16(outputs)
+            self._set_colours(vgg.VGG_FACE_COLOURS)
         layers = [layer for widths in pairwise((outputs, *_HEAD)) for layer in (nn.Linear(*widths), nn.ReLU())]
         self.head = nn.Sequential(*layers[:-1])
-        for name, values in zip(("mean", "deviation"), _VGG_FACE_INPUT, strict=True):
+
+    def _set_colours(self, colours: vgg.Colours) -> None:
+        for name, values in colours._asdict().items():
             self.register_buffer(name, torch.tensor(values).view(3, 1, 1))
 
     def forward(self, images: Tensor) -> Tensor:
         """(N, outputs) features for (N, 3, S, S) RGB faces of 0..255."""
-        x = (resize(images, self.size) - self.mean) / self.deviation
-        for block, (_, count) in enumerate(_BLOCKS, 1):
-            for index in range(1, count + 1):
-                x = self.trunk[f"conv{block}_{index}"](x).relu_()
-            x = F.max_pool2d(x, 2)
-        x = self.trunk["fc6"](F.adaptive_avg_pool2d(x, 7).flatten(1)).relu_()
-        return self.trunk["fc8"](self.trunk["fc7"](x).relu_()).float()
+        if isinstance(self.trunk, FaceNet):
+            return _to_unit_variance(self.trunk(images))
+        return self.trunk((resize(images, self.size) - self.mean) / self.deviation)
+
+    def describe(self, images: Tensor) -> Tensor:
+        """As `forward`, but an embedder takes the mean of its views."""
+        return _to_unit_variance(self.trunk.describe(images)) if isinstance(self.trunk, FaceNet) else self(images)
+
+    def for_inference(self) -> Self:
+        """With an embedder, a copy whose trunk is the quicker one."""
+        if not isinstance(self.trunk, FaceNet):
+            return self
+        quick = copy.deepcopy(self)
+        quick.trunk = self.trunk.for_inference()
+        return quick
 
     def similarity(self, a: Tensor, b: Tensor) -> Tensor:
         """The (N,) log-odds for two sets of features. Their order does not matter."""
-        logits = self.head((a - b).abs()).float()
+        difference = (a - b).abs()
+        if isinstance(self.trunk, FaceNet):
+            difference = difference - 1  # about its mean; a head learns slowly from inputs that are all positive
+        logits = self.head(difference).float()
         return logits[:, 1] - logits[:, 0]
 
     @classmethod
@@ -74,28 +83,33 @@ class Siamese(PairNet):
         raise KeyError("only a trunk can come from elsewhere; give it to `train siamese --start`")
 
     @classmethod
-    def with_trunk(cls, file: str | None, size: int) -> Self:
-        """An untrained head on VGG-Face or timm weights from a file, or on the hub's ImageNet VGG-16."""
-        state = read_file(Path(file or _download()))[0]
+    def locate_start(cls, start: str) -> Path:
+        """The file of a trunk. A folder stands for the embedder in it."""
+        if start == vgg.HUB_NAME:
+            return vgg.download()
+        return FaceNet.locate(None if start == BUNDLED_TRUNK else start)
+
+    @classmethod
+    def on_embedder(cls, embedder: FaceNet, size: int) -> Self:
+        """An untrained head on a copy of an embedder."""
+        net = cls(size, embedder.features, "facenet")
+        net.trunk.load_state_dict(embedder.state_dict())
+        return net
+
+    @classmethod
+    def on_vgg(cls, state: State, size: int) -> Self:
+        """An untrained head on VGG-Face's or timm's weights."""
         try:
-            imagenet = "conv1_1.weight" not in state
-            net = cls(size, len(state["head.fc.bias" if imagenet else "fc8.bias"]))
-            names = dict(zip(net.trunk, _TIMM_LAYERS if imagenet else net.trunk, strict=True))
-            for name, layer in net.trunk.items():
-                layer.load_state_dict(
-                    {part: state[f"{names[name]}.{part}"].view_as(t) for part, t in layer.state_dict().items()}
-                )
+            net = cls(size, vgg.count_outputs(state))
+            assert isinstance(net.trunk, vgg.VGG16)
+            net._set_colours(net.trunk.load_published(state))
         except (KeyError, RuntimeError, TypeError) as error:
-            raise UserError(f"{file} is neither VGG-Face (conv1_1 to fc8) nor timm's VGG-16: {error}") from None
-        if imagenet:
-            net.mean, net.deviation = (torch.tensor(values).view(3, 1, 1) for values in _IMAGENET_INPUT)
+            raise UserError(
+                f"The start is neither an embedder, nor VGG-Face (conv1_1 to fc8), nor timm's VGG-16: {error}"
+            ) from None
         return net
 
 
-def _download() -> str:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return hf_hub_download(HUB_TRUNK, "model.safetensors")
-    except OSError as error:
-        raise UserError(f"{HUB_TRUNK} could not be downloaded ({error}). Give a file with --start.") from None
+def _to_unit_variance(embeddings: Tensor) -> Tensor:
+    """A unit vector's values are too small for a head to learn from quickly."""
+    return math.sqrt(embeddings.shape[1]) * F.normalize(embeddings)

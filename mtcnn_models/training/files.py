@@ -43,7 +43,7 @@ class RunFiles:
         self.checkpoint = folder / f"{model}.checkpoint"
         self.identity = _training_values(settings) | {"data": data, "ranks": distributed.world_size()}
         if start := getattr(settings, "start", None):
-            with self.spec.load("net").locate(start).open("rb") as file:
+            with self.spec.load("net").locate_start(start).open("rb") as file:
                 self.identity["start"] = hashlib.file_digest(file, xxh3_64).hexdigest()
 
     def resume(self, state: TrainState, overwrite: bool) -> None:

@@ -67,7 +67,7 @@ def fit(
     """`train`, with the settings already read."""
     folder = local_folder(out)
     if start := getattr(settings, "start", None):
-        model_spec(model).load("net").locate(start)  # names a missing file before the data is opened
+        model_spec(model).load("net").locate_start(start)  # names a missing file before the data is opened
     with distributed.process_group(device) as chosen, forked_rng(chosen):
         manual_seed(settings.seed, chosen)
         task: TrainingTask = model_spec(model).load("task")(manifests, settings).to(chosen)

@@ -4,11 +4,10 @@ import torch
 from mtcnn_models import Siamese
 
 
-def test_vgg_face_loads_with_its_means_and_the_score_is_symmetric(tmp_path):
+def test_vgg_face_loads_with_its_means_and_the_score_is_symmetric():
     with torch.device("meta"):
         shapes = {name: tensor.shape for name, tensor in Siamese().trunk.state_dict().items()}
-    torch.save({name: torch.full((), 1e-3).expand(shape) for name, shape in shapes.items()}, tmp_path / "vgg.pth")
-    net, seen = Siamese.with_trunk(str(tmp_path / "vgg.pth"), 32), []
+    net, seen = Siamese.on_vgg({name: torch.full((), 1e-3).expand(shape) for name, shape in shapes.items()}, 32), []
     net.trunk["conv1_1"].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     assert net(torch.full((1, 3, 32, 32), 200, dtype=torch.uint8)).shape == (1, 2622)
     assert seen[0][0, :, 0, 0].tolist() == pytest.approx([70.8, 95.2, 106.4], abs=0.1)
