@@ -1,4 +1,4 @@
-"""Detection against facenet-pytorch and YuNet: detect.py BIG [PUBLISHED_WEIGHTS FACENET_PYTHON YUNET.onnx]
+"""The classic nets against facenet-pytorch, from files: detect.py BIG [PUBLISHED_WEIGHTS FACENET_PYTHON]
 
 A detector whose argument is left out or empty is not run.
 """
@@ -16,7 +16,7 @@ from mtcnn_models.detection.faces import Faces
 from mtcnn_models.evaluation.detection import LEVELS, Seen, score_boxes
 
 
-def detectors(published="", facenet_python="", yunet=""):
+def detectors(published="", facenet_python=""):
     """By label: the Python to run `peers/detect.py` with, and its first two arguments."""
     found = {}
     if facenet_python:
@@ -24,9 +24,7 @@ def detectors(published="", facenet_python="", yunet=""):
     if published:
         found["ours, published weights"] = (sys.executable, "ours", published)
         found["the same, as one list"] = (sys.executable, "list", published)
-    found["ours, bundled weights"] = (sys.executable, "ours", "")
-    if yunet:
-        found["YuNet"] = (sys.executable, "yunet", yunet)
+    found["ours, bundled classic nets"] = (sys.executable, "ours", "pyramid")
     return found
 
 
@@ -36,7 +34,7 @@ def scores(source, photos, saved):
     for at, (image, labelled) in enumerate(zip(photos.image, photos.each_faces(), strict=True)):
         table = saved[f"arr_{at}"].astype(float)
         faces = Faces.without_landmarks(table[:, :4], table[:, 4])
-        seen.append(Seen(image, labelled, [faces[np.argsort(-faces.scores)]] * 3))
+        seen.append(Seen(image, labelled, {"onet": faces[np.argsort(-faces.scores)]}))
     result, _ = score_boxes(source, seen)
     precision = " / ".join(f"{result[level]['ap']:.3f}" for level in LEVELS)
     return precision, round(result["hard"]["recall_onet"] * result["hard"]["faces"]), result["false_faces"]

@@ -27,7 +27,7 @@ def pnet_alone(paths):
         tune_own_process()  # as the command's workers do
     miner = Miner([PNet.load()], MineSettings(), "cpu")
     for path in paths:
-        miner.propose(LazyImage(LazyImage.fetch(path)), miner.settings.smallest, [24])
+        miner.proposer.propose(LazyImage(LazyImage.fetch(path)), miner.settings.smallest, [24])
 
 
 def overhead(wider, photos, work):

@@ -12,9 +12,13 @@ from support import ROOT, write
 from mtcnn_data.demo.layouts import write_demo
 
 BENCHMARKS = ROOT / "benchmarks"
-SCRIPTS = sorted(path.name for path in BENCHMARKS.glob("*.py") if path.stem != "common")
+SCRIPTS = sorted(path.name for path in BENCHMARKS.glob("*.py") if path.stem not in ("common", "detectors"))
 # By default a script's one argument is the folder of datasets. Later rounds of faults.py would fill its disk.
-ARGUMENTS = {"build.py": ["{sets}", "{sets}"], "faults.py": ["no-small-disk", "2"]}
+ARGUMENTS = {
+    "build.py": ["{sets}", "{sets}"],
+    "faults.py": ["no-small-disk", "2"],
+    "fine_tuning.py": ["{sets}", "heads"],
+}
 
 
 @pytest.fixture(scope="module")

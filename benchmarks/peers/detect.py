@@ -1,4 +1,4 @@
-"""One detector over photo files, one at a time: detect.py ours|list|facenet|yunet WEIGHTS PATHS.txt OUT.npz
+"""One detector over photo files, one at a time: detect.py ours|list|facenet WEIGHTS PATHS.txt OUT.npz
 
 Also stores the nets' outputs on fixed crops. `facenet` runs in an environment of its own.
 """
@@ -29,21 +29,10 @@ if name == "facenet":
         nets[f"net{x.shape[2]}"] = torch.cat(
             [scores[:, 1:], boxes, *(p.view(-1, 2, 5).mT.flatten(1) for p in points)], 1
         )
-elif name == "yunet":
-    import cv2
-
-    model = cv2.FaceDetectorYN.create(weights, "", (320, 320), 0.3, 0.45)
-
-    def detect(path):
-        image = cv2.imread(path)
-        model.setInputSize(image.shape[1::-1])
-        found = model.detect(image)[1]
-        found = np.empty((0, 15)) if found is None else found
-        return np.column_stack([found[:, :2], found[:, :2] + found[:, 2:4], found[:, 14]])
 else:
     from mtcnn_models import Detector
 
-    model = Detector(weights or None)
+    model = Detector(weights)
 
     def table(faces):
         return np.column_stack([faces.boxes, faces.scores])
