@@ -98,6 +98,7 @@ def _layers(nets: Sequence[nn.Module]) -> list[nn.Conv2d | nn.Linear]:
 def _patches(layer: nn.Module, x: Tensor) -> Tensor:
     """(N, D) of the vectors that the layer multiplies by its weights, spread evenly over its input."""
     if isinstance(layer, nn.Conv2d):
+        assert not isinstance(layer.padding, str)
         x = F.unfold(x, layer.kernel_size, padding=layer.padding, stride=layer.stride).transpose(1, 2)
     rows = x.flatten(0, -2)
     return rows[:: -(-len(rows) // _PATCHES)].cpu().clone()

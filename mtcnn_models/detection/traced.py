@@ -190,7 +190,7 @@ def _stretch(pixels: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _level(pixels: Tensor) -> _Level:
-    return _Level(F.pad(pixels, [0, 3, 0, 3], mode="replicate").float(), *pixels.shape[2:])  # type: ignore[arg-type]
+    return _Level(F.pad(pixels, [0, 3, 0, 3], mode="replicate").float(), *pixels.shape[2:])
 
 
 def _halved(level: _Level) -> _Level:
